@@ -1,0 +1,44 @@
+// Package tools finds the checkout and the outside programs that tests run.
+package tools
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+// Root returns the top folder of the checkout.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Need returns the absolute path of a program from .tools/bin or the system. A name with a slash,
+// such as "ansible-oldest/bin/ansible", is looked up under .tools alone.
+// A missing program skips the test, or fails it in CI.
+func Need(t testing.TB, name string) string {
+	t.Helper()
+	candidates := []string{filepath.Join(Root(), ".tools", name)}
+	if filepath.Base(name) == name {
+		// sshd is in /usr/sbin, which only root has on PATH.
+		candidates = []string{filepath.Join(Root(), ".tools", "bin", name), name, "/usr/sbin/" + name}
+	}
+	for _, candidate := range candidates {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	Missing(t, name+" is not installed; run `make tools`")
+	return ""
+}
+
+// Missing ends a test that this machine cannot run: a skip for a developer, a failure in CI.
+func Missing(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
+}
