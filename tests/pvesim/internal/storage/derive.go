@@ -1,0 +1,175 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Target says where a copy goes. An empty Format or Name is chosen by the storage; Size 0 is the source's.
+type Target struct {
+	Storage string
+	Owner   int
+	Format  string
+	Name    string
+	Size    int64
+}
+
+// Copy makes a full copy of a volume, of its named snapshot or of an image file, and returns the new ID.
+func (m *Manager) Copy(node, volid, snapshot string, to Target) (string, error) {
+	return m.derive(node, volid, func(_ Storage, source *Volume) (*Volume, error) {
+		data, err := source.dataAt(snapshot)
+		if err != nil {
+			return nil, err
+		}
+		if to.Size == 0 {
+			to.Size = source.Size
+		}
+		v, err := m.alloc(node, to.Storage, to.Owner, to.Format, to.Name, to.Size)
+		if err == nil {
+			v.Data = data
+		}
+		return v, err
+	})
+}
+
+// LinkedClone makes a volume that is backed by a base volume, or by a snapshot, on the same storage.
+func (m *Manager) LinkedClone(node, volid, snapshot string, owner int) (string, error) {
+	return m.derive(node, volid, func(s Storage, base *Volume) (*Volume, error) {
+		if !s.hasFeature("clone", base.Ref, snapshot) {
+			return nil, errors.New("clone_image only works on base images")
+		}
+		data, err := base.dataAt(snapshot)
+		if err != nil {
+			return nil, err
+		}
+		format, parent := base.Format, ""
+		if s.Path != "" {
+			format = "qcow2"
+		}
+		if snapshot == "" {
+			parent = s.place(node, base.Ref).name
+		}
+		v := &Volume{Size: base.Size, Created: time.Now(), Data: data}
+		return v, m.put(s, node, v, owner, m.freeName(s, node, owner, format), parent)
+	})
+}
+
+// CreateBase renames a volume to a base volume, whoever uses it, and returns the new ID.
+func (m *Manager) CreateBase(node, volid string) (string, error) {
+	return m.derive(node, volid, func(s Storage, v *Volume) (*Volume, error) {
+		name := v.Name
+		switch {
+		case s.Type == "lvm":
+			return nil, errors.New("can't create base images in lvm storage")
+		case v.Base:
+			return nil, errors.New("create_base not possible with base image")
+		case s.Type == "zfspool" && v.Format == "subvol":
+			name = "basevol-" + strings.TrimPrefix(name, "subvol-")
+		case strings.HasPrefix(name, "vm-"):
+			name = "base-" + strings.TrimPrefix(name, "vm-")
+		default:
+			return nil, fmt.Errorf("file '%s' already exists", s.nodePath(v.Ref))
+		}
+		return v, m.put(s, node, v, v.Owner, name, v.Parent)
+	})
+}
+
+// Rename gives a volume to another VMID, whoever uses it, and returns the new ID.
+func (m *Manager) Rename(node, volid string, owner int) (string, error) {
+	return m.derive(node, volid, func(s Storage, v *Volume) (*Volume, error) {
+		return v, m.put(s, node, v, owner, m.freeName(s, node, owner, v.Format), v.Parent)
+	})
+}
+
+// Migrate copies a local volume to a storage of another node and returns its ID there. The name is kept
+// if it is free. The source stays until the caller frees it; a shared volume that stays put is not copied.
+func (m *Manager) Migrate(node, volid, targetNode, targetStorage string) (string, error) {
+	return m.derive(node, volid, func(s Storage, source *Volume) (*Volume, error) {
+		if s.Shared && s.ID == targetStorage {
+			return source, nil
+		}
+		target, err := m.enabled(targetNode, targetStorage)
+		switch {
+		case err != nil:
+			return nil, err
+		case !slices.Contains(target.Formats(), source.Format):
+			return nil, fmt.Errorf("unsupported format '%s' for storage type %s", source.Format, target.Type)
+		case (s.Type == "zfspool") != (target.Type == "zfspool"),
+			len(source.Snapshots) > 0 && s.Type != "zfspool" && source.Format != "qcow2":
+			return nil, fmt.Errorf("cannot migrate from storage type '%s' to '%s'", s.Type, target.Type)
+		}
+		name := strings.TrimSuffix(source.Name, "."+source.Format)
+		if target.Path != "" {
+			name += "." + source.Format
+		}
+		if m.volumes[target.place(targetNode, Ref{Owner: source.Owner, Name: name})] != nil {
+			name = m.freeName(target, targetNode, source.Owner, source.Format)
+		}
+		v := source.copy()
+		v.Size = target.roundUp(v.Format, v.Size)
+		if err := m.reserve(target, targetNode, name, v.Size); err != nil {
+			return nil, err
+		}
+		return &v, m.put(target, targetNode, &v, v.Owner, name, "")
+	})
+}
+
+func (m *Manager) derive(node, volid string, from func(Storage, *Volume) (*Volume, error)) (string, error) {
+	var id string
+	err := m.edit(node, volid, func(s Storage, source *Volume) error {
+		v, err := from(s, source)
+		if err == nil {
+			id = v.ID
+		}
+		return err
+	})
+	return id, err
+}
+
+// Snapshot records a volume's data under a name.
+func (m *Manager) Snapshot(node, volid, name string) error {
+	return m.edit(node, volid, func(s Storage, v *Volume) error {
+		if !s.hasFeature("snapshot", v.Ref, "") {
+			return errors.New("can't snapshot this image format")
+		}
+		if v.Snapshots == nil {
+			v.Snapshots = map[string]string{}
+		}
+		v.Snapshots[name] = v.Data
+		return nil
+	})
+}
+
+// DeleteSnapshot forgets a snapshot of a volume.
+func (m *Manager) DeleteSnapshot(node, volid, name string) error {
+	return m.edit(node, volid, func(_ Storage, v *Volume) error {
+		_, err := v.dataAt(name)
+		delete(v.Snapshots, name)
+		return err
+	})
+}
+
+// Rollback puts a snapshot's data back.
+func (m *Manager) Rollback(node, volid, name string) error {
+	return m.edit(node, volid, func(_ Storage, v *Volume) error {
+		data, err := v.dataAt(name)
+		if err == nil {
+			v.Data = data
+		}
+		return err
+	})
+}
+
+func (v *Volume) dataAt(snapshot string) (string, error) {
+	if snapshot == "" {
+		return v.Data, nil
+	}
+	data, ok := v.Snapshots[snapshot]
+	if !ok {
+		return "", fmt.Errorf("snapshot '%s' of volume '%s' does not exist", snapshot, v.ID)
+	}
+	return data, nil
+}
