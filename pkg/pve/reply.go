@@ -1,0 +1,123 @@
+package pve
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+)
+
+// Statuses from 595 on come from a hop between PVE's daemons, not from a handler.
+const statusHopUnreachable = 595
+
+// PVE answers nearly every failure with 500 and free text. The first match decides.
+var wordings = []struct {
+	kind Kind
+	text *regexp.Regexp
+}{
+	{RootOnly, regexp.MustCompile(`(?i)only root(@pam)? (can|may) |only allowed for root@pam|user != root@pam`)},
+	{Stale, regexp.MustCompile(`checksum miss?match \(file change by other user|detected modified configuration`)},
+	{Busy, regexp.MustCompile(`can't lock file '[^']*' - got timeout|got lock request timeout`)},
+	{Locked, regexp.MustCompile(`\b(VM|CT)( \d+)? is locked \(`)},
+	{Exists, regexp.MustCompile(`\b(VM|CT) \d+ already exists|config file already exists`)},
+	{Uncertain, regexp.MustCompile(`got no worker upid`)},
+	{NotFound, regexp.MustCompile(`(?i)(configuration file|volume|storage) '[^']*' does not exist` +
+		`|unable to find configuration file|could not find target (VM|CT)|no such (logical volume|volume|storage)` +
+		`|volume_size_info on '[^']*' failed - no format|failed to stat '|dataset does not exist`)},
+}
+
+var (
+	missingPrivilege = regexp.MustCompile(`Permission check failed \((/[^,]*), ([^)]+)\)`)
+	perlLocation     = regexp.MustCompile(`,? at \S+ line \d+(, <\S*> (line|chunk) \d+)?\.`)
+)
+
+// parseReply returns the "data" of a success, and makes an error of anything else.
+func (c *Client) parseReply(response *http.Response, body []byte) (json.RawMessage, *Error) {
+	var reply struct {
+		Data    json.RawMessage
+		Message Text
+		Errors  map[string]Text
+	}
+	isJSON := json.Unmarshal(body, &reply) == nil
+	status := response.StatusCode
+	if status == http.StatusOK && isJSON && reply.Data != nil {
+		return reply.Data, nil
+	}
+	isHTML := strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
+	switch {
+	case status == http.StatusOK && strings.HasPrefix(response.Header.Get("Server"), "pve-api-daemon"):
+		return nil, &Error{Kind: Uncertain, Message: "the reply is cut short or damaged"}
+	case status < http.StatusMultipleChoices:
+		return nil, c.notPVE("its reply is not Proxmox's JSON")
+	case status < http.StatusBadRequest:
+		return nil, c.notPVE(fmt.Sprintf("it answers with a redirect (%d), which credentials must not follow", status))
+	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed, isHTML && status < http.StatusInternalServerError:
+		return nil, c.notPVE("it answers " + tidy(response.Status))
+	}
+
+	// Before PVE 8.4 only the reason phrase has the text, and what fails before a handler runs has no JSON.
+	_, reason, _ := strings.Cut(response.Status, " ")
+	text := string(reply.Message)
+	if !isJSON && !isHTML {
+		text = string(body)
+	}
+	failure := &Error{Status: status, Message: cmp.Or(merge(tidy(reason), tidy(text)), "the request failed")}
+	if len(reply.Errors) > 0 {
+		failure.Fields = map[string]string{}
+		for name, problem := range reply.Errors {
+			failure.Fields[name] = tidy(string(problem))
+		}
+	}
+	failure.classify()
+	return nil, failure
+}
+
+// merge avoids saying the same twice: the reason phrase is mostly the first line of the text.
+func merge(reason, text string) string {
+	switch {
+	case strings.Contains(text, reason):
+		return text
+	case strings.Contains(reason, text):
+		return reason
+	default:
+		return reason + ": " + text
+	}
+}
+
+// tidy makes one line of an error text and drops the place in PVE's source.
+func tidy(text string) string {
+	return strings.Join(strings.Fields(perlLocation.ReplaceAllString(strings.ToValidUTF8(text, "?"), "")), " ")
+}
+
+// classify sets the kind from the status and the text.
+func (e *Error) classify() {
+	text := e.detail()
+	switch {
+	case e.Status == http.StatusUnauthorized:
+		e.Kind = Unauthorized
+	case e.Status == statusHopUnreachable:
+		e.Kind = Unsent
+	// 502 to 504 come from a reverse proxy in front of PVE.
+	case e.Status > statusHopUnreachable, e.Status >= http.StatusBadGateway && e.Status <= http.StatusGatewayTimeout:
+		e.Kind = Uncertain
+	default:
+		e.Kind = kindByWording(text)
+	}
+	if e.Kind != RootOnly && (e.Status == http.StatusForbidden || missingPrivilege.MatchString(text)) {
+		e.Kind = Denied
+		if match := missingPrivilege.FindStringSubmatch(text); match != nil {
+			e.ACLPath, e.Privilege = match[1], match[2]
+		}
+	}
+}
+
+func kindByWording(text string) Kind {
+	for _, wording := range wordings {
+		if wording.text.MatchString(text) {
+			return wording.kind
+		}
+	}
+	return Other
+}
