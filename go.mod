@@ -35,3 +35,8 @@ require (
 	github.com/rivo/uniseg v0.4.7 // indirect
 	golang.org/x/tools v0.53.0 // indirect
 )
+
+ignore (
+	./build
+	./dist
+)
