@@ -1,0 +1,84 @@
+// Package module is what the front ends and the resources agree on, so that neither knows the other.
+package module
+
+import (
+	"context"
+	"slices"
+
+	"idem.pve/internal/option"
+	"idem.pve/pkg/idem"
+)
+
+// A Module is one kind of resource: vm, container, disk or file.
+type Module struct {
+	Name        string
+	Summary     string       // one line
+	Description []string     // paragraphs
+	Options     option.Table // its own; see AllOptions
+	Returns     []Return     // beside changed, steps, diff and warnings
+	Examples    string       // Ansible tasks, as YAML
+
+	// Prepare checks what no single row can, and touches no network. It is also given the sound part of
+	// faulty arguments, so that the user sees all errors at once.
+	Prepare func(args option.Values) (Task, error)
+	// Export describes the live resource with the given name or ID, or all of them if ref is "". It may be nil.
+	Export func(ctx context.Context, env *Env, ref string) ([]Spec, error)
+}
+
+// A Return documents one key of a result.
+type Return struct {
+	Name   string
+	Type   string // Ansible's: str, int, bool, list, dict
+	Doc    string
+	Sample any
+}
+
+// A Task is a module with valid arguments.
+type Task interface {
+	// Run converges the resource. The result is valid beside an error too, with every fact and the steps done.
+	Run(ctx context.Context, env *Env) (Result, error)
+	// Links tell how the task relates to the others of a site.
+	Links() Links
+}
+
+// Links name things by strings such as "guest:web", "guest:100", "slot:web/scsi1" and "file:local:iso/a.iso".
+// Two tasks mean the same thing if the strings are equal.
+type Links struct {
+	Label    string   // for people: "vm web"
+	Identity []string // what the task manages; two tasks with one of these in common are an error
+	Provides []string // further names by which others may refer to it
+	Needs    []string // what must come first, if a task provides it
+	Removes  bool     // it removes its resource, so it comes after the tasks that need it
+}
+
+// A Result is what a task did, or in check mode would do.
+type Result struct {
+	Subject  string // what the diff is about: "VM web (100)"
+	Steps    []idem.Step
+	Warnings []string
+	Facts    map[string]any // one value for each of the module's Returns
+}
+
+// A Spec is the arguments that describe a live resource.
+type Spec struct {
+	Args map[string]any    // nested maps, []string, and scalars
+	Todo map[string]string // by option path: create-only input that the user must fill in, and what it is
+}
+
+// AllOptions returns the module's options and those of the connection.
+func (m *Module) AllOptions() option.Table { return slices.Concat(m.Options, Connection) }
+
+// Load decodes and checks raw arguments. It returns what it could decode even beside an error.
+func (m *Module) Load(raw map[string]any, in option.Input) (Task, option.Values, error) {
+	var problems option.Problems
+	args, err := m.AllOptions().Decode(raw, in)
+	problems.Add(err)
+	faulty := faultyPaths(err)
+	task, err := m.Prepare(args)
+	for _, e := range option.Split(err) {
+		if !follows(e, faulty) {
+			problems.Add(e)
+		}
+	}
+	return task, args, problems.Err()
+}

@@ -1,0 +1,241 @@
+package option
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agext/levenshtein"
+)
+
+// Input is what decoding may consult beside the arguments.
+type Input struct {
+	Check  bool                // accept Unknown
+	Getenv func(string) string // nil: no environment
+}
+
+// Decode validates raw arguments, as encoding/json gives them with UseNumber. It reports all faults at once,
+// each an *Error, and also returns the options that were sound, so that further checks can add theirs.
+func (t Table) Decode(raw map[string]any, in Input) (Values, error) {
+	d := decoder{Input: in}
+	values := d.fields(t, "", "", raw)
+	d.complete(t, "", values, raw)
+	return values, d.Err()
+}
+
+type decoder struct {
+	Input
+	Problems
+}
+
+// fields decodes a mapping. slot is set inside a collection, where not every field exists in every slot.
+func (d *decoder) fields(t Table, path, slot string, raw map[string]any) Values {
+	values := Values{}
+	spelt := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(raw)) {
+		o := t.Find(name)
+		switch {
+		case o == nil:
+			d.Addf(Join(path, clip(name)), "unknown option%s", t.Suggest(name))
+		case raw[name] == nil:
+		case o.Refuse != "":
+			d.Addf(Join(path, name), "is no option; %s", o.Refuse)
+		case spelt[o.Name] != "":
+			d.Addf(Join(path, o.Name), "is given twice, as %s and as %s; keep one", spelt[o.Name], name)
+		case slot != "" && !o.In(slot):
+			d.Addf(Join(path, o.Name), "has no effect on %s, only on %s; remove it or use such a slot",
+				SlotPrefix(slot), strings.Join(o.Only, ", "))
+		default:
+			spelt[o.Name] = name
+			if value := d.value(o, Join(path, o.Name), raw[name]); value != nil {
+				values[o.Name] = value
+			}
+		}
+	}
+	return values
+}
+
+// complete fills in the environment and the defaults, and asks for what is required.
+func (d *decoder) complete(t Table, path string, values Values, raw map[string]any) {
+	for i := range t {
+		o := &t[i]
+		if values.Has(o.Name) {
+			continue
+		}
+		if o.Env != "" && d.Getenv != nil && d.Getenv(o.Env) != "" {
+			values[o.Name] = d.value(o, o.Env, d.Getenv(o.Env))
+		} else if o.Default != "" {
+			values[o.Name] = d.value(o, Join(path, o.Name), o.Default)
+		} else if o.Required && !given(t, o, raw) {
+			d.Addf(Join(path, o.Name), "is required%s. %s", orEnv(o), o.Doc)
+		}
+	}
+}
+
+func given(t Table, o *Option, raw map[string]any) bool {
+	for name, value := range raw {
+		if value != nil && t.Find(name) == o {
+			return true
+		}
+	}
+	return false
+}
+
+func orEnv(o *Option) string {
+	if o.Env == "" {
+		return ""
+	}
+	return ", here or as " + o.Env
+}
+
+// value decodes one option, or records why it cannot and returns nil.
+func (d *decoder) value(o *Option, path string, raw any) any {
+	text, isText := raw.(string)
+	if isText && trim(text) == "" && !o.Type.Blank {
+		d.Addf(path, "is empty, as an unset variable would be; give a value or leave the option out")
+		return nil
+	}
+	if o.Type.Parse == nil {
+		if sub := d.structure(o, path, raw); sub != nil {
+			return sub
+		}
+		return nil
+	}
+	if isText && strings.Contains(text, Unknown) {
+		if !d.Check {
+			d.Addf(path, "is %s, a result of check mode; run the task that it comes from for real", Unknown)
+			return nil
+		}
+		return Unknown
+	}
+	value, err := o.Type.Parse(o, raw)
+	if err == nil {
+		value, err = o.validate(value)
+	}
+	if err != nil {
+		d.Addf(path, "%v%s", err, got(o, raw))
+		return nil
+	}
+	return value
+}
+
+// got quotes a short scalar back to the user, unless it may hold a secret.
+func got(o *Option, raw any) string {
+	text, err := looseText(raw)
+	if err != nil || o.Secret || o.Type.Lines || strings.Contains(text, "://") {
+		return ""
+	}
+	return fmt.Sprintf(" (got %q)", clip(text))
+}
+
+func clip(text string) string {
+	const most = 80
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most]) + "..."
+	}
+	return text
+}
+
+func (d *decoder) structure(o *Option, path string, raw any) Values {
+	raw, err := unwrapJSON(raw)
+	if err != nil {
+		d.Addf(path, "%v", err)
+		return nil
+	}
+	switch o.Type {
+	case Slots:
+		return d.slots(o, path, raw)
+	case Props:
+		return d.props(o, path, "", raw)
+	case Map:
+		return d.free(path, raw)
+	}
+	fields := d.mapping(o, path, raw)
+	if fields == nil {
+		return nil
+	}
+	values := d.fields(o.Fields, path, "", fields)
+	d.complete(o.Fields, path, values, fields)
+	return values
+}
+
+// unwrapJSON reads a mapping or list that came as text, as all ad-hoc arguments do.
+func unwrapJSON(raw any) (any, error) {
+	text, _ := raw.(string)
+	if text = trim(text); !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
+		return raw, nil
+	}
+	reader := json.NewDecoder(bytes.NewReader([]byte(text)))
+	reader.UseNumber()
+	if reader.Decode(&raw) != nil || reader.More() {
+		return nil, errors.New("looks like JSON but is not; put double quotes round keys and text")
+	}
+	return raw, nil
+}
+
+// mapping returns the fields of an option, in which anything but a mapping stands for the bare field.
+func (d *decoder) mapping(o *Option, path string, raw any) map[string]any {
+	if fields, ok := raw.(map[string]any); ok {
+		return fields
+	}
+	if bare := o.Fields.bare(); bare != nil {
+		return map[string]any{bare.Name: raw}
+	}
+	d.Addf(path, "must be a mapping, with keys such as %s", o.Fields[0].Name)
+	return nil
+}
+
+func (d *decoder) free(path string, raw any) Values {
+	fields, ok := raw.(map[string]any)
+	if !ok {
+		d.Addf(path, "must be a mapping")
+		return nil
+	}
+	values := Values{}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		o := &Option{Type: String}
+		switch fields[key].(type) {
+		case nil:
+			continue
+		case bool:
+			o.Type = Bool
+		case json.Number:
+			o.Type = Float
+		}
+		if value := d.value(o, Join(path, clip(key)), fields[key]); value != nil {
+			values[key] = value
+		}
+	}
+	return values
+}
+
+// Suggest returns "; did you mean ...?" for a name that is not in the table, or "".
+func (t Table) Suggest(name string) string {
+	best, score := "", 0.5
+	name = fold(clip(name))
+	for i := range t {
+		o := &t[i]
+		if !o.Documented() {
+			continue
+		}
+		if path, _ := (Table{*o}).Locate(name); path != "" && o.Type.Parse == nil {
+			return "; did you mean " + path + "?"
+		}
+		if o.Type == Group && o.Fields.Find(name) != nil {
+			best, score = Join(o.Name, o.Fields.Find(name).Name), 0.9
+		}
+		for _, known := range o.Names() {
+			if s := levenshtein.Match(name, known, nil); s > score {
+				best, score = o.Name, s
+			}
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return "; did you mean " + best + "?"
+}

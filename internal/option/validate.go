@@ -1,0 +1,118 @@
+package option
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"idem.pve/pkg/pve"
+)
+
+// validate holds a parsed value against its row, and gives enum values the row's letter case.
+func (o *Option) validate(value any) (any, error) {
+	switch value := value.(type) {
+	case string:
+		return o.validateText(value)
+	case []string:
+		for i, item := range value {
+			var err error
+			if value[i], err = o.validateText(item); err != nil {
+				return nil, fmt.Errorf("%q %w", clip(item), err)
+			}
+		}
+	}
+	return value, nil
+}
+
+func (o *Option) validateText(text string) (string, error) {
+	if len(o.Enum) > 0 {
+		i := slices.IndexFunc(o.Enum, func(choice string) bool { return strings.EqualFold(choice, text) })
+		if i < 0 {
+			return "", errors.New("must be one of " + strings.Join(o.Enum, ", "))
+		}
+		text = o.Enum[i]
+	}
+	if o.MaxLen > 0 && utf8.RuneCountInString(text) > o.MaxLen {
+		return "", fmt.Errorf("must be at most %d characters long", o.MaxLen)
+	}
+	if o.Pattern != "" && !compiled(o.Pattern).MatchString(text) {
+		return "", errors.New("must be " + cmp.Or(o.Form, "of the form "+o.Pattern))
+	}
+	return text, o.validateRange(text)
+}
+
+func (o *Option) validateRange(text string) error {
+	low, high, _ := strings.Cut(o.Range, "..")
+	n, _ := strconv.ParseFloat(text, 64)
+	if least, err := strconv.ParseFloat(low, 64); err == nil && n < least {
+		return errors.New("must be at least " + low)
+	}
+	if most, err := strconv.ParseFloat(high, 64); err == nil && n > most {
+		return errors.New("must be at most " + high)
+	}
+	return nil
+}
+
+// patterns are compiled on first use, since a task names few of the hundreds of options.
+var patterns sync.Map
+
+func compiled(pattern string) *regexp.Regexp {
+	if cached, ok := patterns.Load(pattern); ok {
+		if re, ok := cached.(*regexp.Regexp); ok {
+			return re
+		}
+	}
+	re := regexp.MustCompile(`^(?:` + pattern + `)$`)
+	patterns.Store(pattern, re)
+	return re
+}
+
+// Walk visits every given option, sub-options and the fields of each slot included.
+func (t Table) Walk(path string, values Values, visit func(path string, o *Option, value any)) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		o := t.Find(name)
+		if o == nil || values[name] == nil {
+			continue
+		}
+		at, sub := Join(path, name), values.Sub(name)
+		visit(at, o, values[name])
+		if o.Type != Slots {
+			o.Fields.Walk(at, sub, visit)
+			continue
+		}
+		for _, slot := range slices.Sorted(maps.Keys(sub)) {
+			o.Fields.Walk(Join(at, slot), sub.Sub(slot), visit)
+		}
+	}
+}
+
+// Gate refuses the given options that a PVE release lacks. It calls version only if one of them depends on it.
+func (t Table) Gate(values Values, version func() pve.Version) error {
+	var problems Problems
+	t.Walk("", values, func(path string, o *Option, value any) {
+		since := o.Since
+		for choice, release := range o.EnumSince {
+			if slices.Contains(Words(o.Text(value)), choice) {
+				since = max(since, release)
+			}
+		}
+		if since == "" && o.Until == "" {
+			return
+		}
+		switch v := version(); {
+		case v.IsZero():
+		case since != "" && !v.AtLeast(since):
+			problems.Addf(path, "needs PVE %s or later, and this is %s; upgrade PVE or leave it out", since, v)
+		case o.Until != "" && v.AtLeast(o.Until):
+			problems.Addf(path, "was dropped in PVE %s, and this is %s; leave it out", o.Until, v)
+		}
+	})
+	return problems.Err()
+}
