@@ -106,7 +106,8 @@ func (c *Client) loginFailed(err error) error {
 		case Unauthorized:
 			c.refusal = err // trying again would lock the account or its second factor
 		case Uncertain:
-			failure.Kind = Unsent // the request that needed the login never left
+			// The request that needed the login never left.
+			failure.Kind, failure.Message, failure.remedy = Unsent, "cannot log in: "+failure.Message, ""
 		default:
 		}
 	}

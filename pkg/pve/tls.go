@@ -23,7 +23,7 @@ func (cfg Config) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{
 		MinVersion:         tls.VersionTLS12,
 		ClientSessionCache: tls.NewLRUClientSessionCache(1),
-		InsecureSkipVerify: cfg.Insecure || pin != nil && cfg.CAPath == "", //nolint:gosec // asked for, or pinned below
+		InsecureSkipVerify: cfg.Insecure || pin != nil && cfg.CAPath == "", // the pin stands in for an authority
 	}
 	if cfg.CAPath != "" {
 		if config.RootCAs, err = loadAuthorities(cfg.CAPath); err != nil {
@@ -53,7 +53,7 @@ func parseFingerprint(s string) ([]byte, error) {
 
 func loadAuthorities(path string) (*x509.CertPool, error) {
 	const remedy = "name a copy of the cluster's /etc/pve/pve-root-ca.pem, or the PEM file of your own authority"
-	pem, err := os.ReadFile(path) //nolint:gosec // the user's own file
+	pem, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("ca_path: %w; %s", err, remedy)
 	}

@@ -140,7 +140,7 @@ func (c *Client) exchange(message *http.Request, file *upload) (*http.Response, 
 	if err != nil {
 		return nil, nil, c.transportError(ctx, err, connected.Load())
 	}
-	defer response.Body.Close() //nolint:errcheck // only read
+	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, int64(maxReplySize)+1))
 	// The status line of a refusal is enough, and PVE may hang up right after it.
 	if err != nil && response.StatusCode == http.StatusOK {
@@ -174,7 +174,7 @@ func (c *Client) transportError(ctx context.Context, err error, connected bool) 
 	}
 	switch {
 	case errors.Is(cause, errTimeout):
-		failure.Message = fmt.Sprintf("%s did not answer for %s (api_timeout)", c.root.Host, c.cfg.RequestTimeout)
+		failure.Message = fmt.Sprintf("the request to %s made no progress for %s (api_timeout)", c.root.Host, c.cfg.RequestTimeout)
 	case ctx.Err() != nil:
 		return interrupted(ctx, failure.Kind)
 	}

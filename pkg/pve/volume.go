@@ -15,7 +15,7 @@ var (
 	// The groups are a linked clone's base, the owner and the last part of the name.
 	fileImageName  = regexp.MustCompile(`^(?:(\d+/[^/]+)/)?(\d+)/([^/]+)$`)
 	blockImageName = regexp.MustCompile(`^(?:((?:base|basevol)-\d+-[^/]+)/)?(?:vm|base|subvol|basevol)-(\d+)-([^/]+)$`)
-	cloudInitName  = regexp.MustCompile(`(?:^|/)(?:vm-\d+-)?cloudinit(?:\.(?:raw|qcow2|vmdk))?$`)
+	cloudInitName  = regexp.MustCompile(`^(?:\d+/)?(?:vm-\d+-)?cloudinit(?:\.(?:raw|qcow2|vmdk))?$`)
 )
 
 func (v VolumeID) split() (storage, name string) {
