@@ -10,6 +10,8 @@ import (
 	"math"
 	"os"
 	"strings"
+
+	"idem.pve/tests/pvesim/internal/core"
 )
 
 const (
@@ -106,9 +108,9 @@ func vet(host, shown, content, extension string) error {
 	case err != nil:
 		return err
 	case img.dataFile:
-		return fmt.Errorf("%s: 'data-file' references are not allowed%s", shown, "!")
+		return core.Errorf("%s: 'data-file' references are not allowed!", shown)
 	case img.backing:
-		return fmt.Errorf("backing file not allowed for untrusted image '%s'%s", shown, "!")
+		return core.Errorf("backing file not allowed for untrusted image '%s'!", shown)
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"idem.pve/tests/pvesim/internal/core"
 )
 
 // Binary size units.
@@ -174,7 +176,7 @@ func (s Storage) checkNew(owner int, format, name string) error {
 
 // dieAt is a Perl error without a final newline, to which Perl adds its place.
 func dieAt(text, file string, line int) error {
-	return fmt.Errorf("%s at /usr/share/perl5/PVE/Storage/%s line %d%s", text, file, line, ".")
+	return core.Errorf("%s at /usr/share/perl5/PVE/Storage/%s line %d.", text, file, line)
 }
 
 func (s Storage) errExists(ref Ref) error {

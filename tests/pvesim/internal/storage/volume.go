@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"idem.pve/tests/pvesim/internal/core"
 )
 
 // Volume is a guest's volume or a stored file, as it was when it was looked up.
@@ -146,7 +148,7 @@ func (m *Manager) alloc(node, storage string, owner int, format, name string, si
 	case s.Path != "" && format == "subvol" && size != 0:
 		return nil, errors.New("storage does not support subvol quotas")
 	case s.isLVM() && size == 0:
-		return nil, fmt.Errorf("lvcreate '%s/%s' error:   --virtualsize may not be zero%s", s.Options["vgname"], name, ".")
+		return nil, core.Errorf("lvcreate '%s/%s' error:   --virtualsize may not be zero.", s.Options["vgname"], name)
 	}
 	if err := m.reserve(s, node, name, size); err != nil {
 		return nil, err
