@@ -33,14 +33,20 @@ var (
 	perlLocation     = regexp.MustCompile(`,? at \S+ line \d+(, <\S*> (line|chunk) \d+)?\.`)
 )
 
+// rawReply is a response whose body has been read and closed.
+type rawReply struct {
+	*http.Response
+	body []byte
+}
+
 // parseReply returns the "data" of a success, and makes an error of anything else.
-func (c *Client) parseReply(response *http.Response, body []byte) (json.RawMessage, *Error) {
+func (c *Client) parseReply(response rawReply) (json.RawMessage, *Error) {
 	var reply struct {
 		Data    json.RawMessage
 		Message Text
 		Errors  map[string]Text
 	}
-	isJSON := json.Unmarshal(body, &reply) == nil
+	isJSON := json.Unmarshal(response.body, &reply) == nil
 	status := response.StatusCode
 	if status == http.StatusOK && isJSON && reply.Data != nil {
 		return reply.Data, nil
@@ -61,7 +67,7 @@ func (c *Client) parseReply(response *http.Response, body []byte) (json.RawMessa
 	_, reason, _ := strings.Cut(response.Status, " ")
 	text := string(reply.Message)
 	if !isJSON && !isHTML {
-		text = string(body)
+		text = string(response.body)
 	}
 	failure := &Error{Status: status, Message: cmp.Or(merge(tidy(reason), tidy(text)), "the request failed")}
 	if len(reply.Errors) > 0 {

@@ -80,7 +80,9 @@ func TestRefusals(t *testing.T) {
 		{"501 for data too large", "for data too large", Other, "for data too large (POST"},
 		{"599 Too many redirections", "", Uncertain, "may have carried it out"},
 	} {
-		assert.ErrorContains(t, requireKind(t, tc.kind, refusal(t, tc.statusLine, tc.body)), tc.want)
+		err := refusal(t, tc.statusLine, tc.body)
+		requireKind(t, tc.kind, err)
+		assert.ErrorContains(t, err, tc.want)
 	}
 }
 

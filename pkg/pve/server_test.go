@@ -104,12 +104,12 @@ func listen(t *testing.T, handle func(net.Conn)) string {
 	return listener.Addr().String()
 }
 
-func requireKind(t *testing.T, want Kind, err error) *Error {
+func requireKind(t *testing.T, want Kind, err error) Error {
 	t.Helper()
 	var failure *Error
 	require.ErrorAs(t, err, &failure)
 	require.Equal(t, want.String(), KindOf(err).String(), "%v", err)
-	return failure
+	return *failure
 }
 
 var someWrite = Call{http.MethodPost, "/nodes/pve1/qemu", Params{"vmid": "100"}}

@@ -70,13 +70,13 @@ func (c *Client) send(ctx context.Context, req request) (json.RawMessage, error)
 	defer c.slots.Release(1)
 
 	started := time.Now()
-	response, body, failure := c.exchange(message, req.upload)
+	reply, failure := c.exchange(message, req.upload)
 	if failure != nil {
 		c.debug(message, failure.Kind.String(), started)
 		return nil, c.complete(failure, req.Call)
 	}
-	c.debug(message, fmt.Sprint(response.StatusCode), started)
-	data, failure := c.parseReply(response, body)
+	c.debug(message, fmt.Sprint(reply.StatusCode), started)
+	data, failure := c.parseReply(reply)
 	if failure != nil {
 		return nil, c.complete(failure, req.Call)
 	}
@@ -119,7 +119,7 @@ func (c *Client) newRequest(ctx context.Context, req request) (*http.Request, er
 }
 
 // exchange sends message and reads the whole reply, within the time limit.
-func (c *Client) exchange(message *http.Request, file *upload) (*http.Response, []byte, *Error) {
+func (c *Client) exchange(message *http.Request, file *upload) (rawReply, *Error) {
 	ctx, cancel := context.WithCancelCause(message.Context())
 	defer cancel(nil)
 	deadline := time.AfterFunc(c.cfg.RequestTimeout, func() { cancel(errTimeout) })
@@ -138,18 +138,18 @@ func (c *Client) exchange(message *http.Request, file *upload) (*http.Response, 
 	}
 	response, err := transport.RoundTrip(message)
 	if err != nil {
-		return nil, nil, c.transportError(ctx, err, connected.Load())
+		return rawReply{}, c.transportError(ctx, err, connected.Load())
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, int64(maxReplySize)+1))
 	// The status line of a refusal is enough, and PVE may hang up right after it.
 	if err != nil && response.StatusCode == http.StatusOK {
-		return nil, nil, c.transportError(ctx, err, true)
+		return rawReply{}, c.transportError(ctx, err, true)
 	}
 	if Size(len(body)) > maxReplySize {
-		return nil, nil, c.notPVE("its reply is larger than " + maxReplySize.String())
+		return rawReply{}, c.notPVE("its reply is larger than " + maxReplySize.String())
 	}
-	return response, body, nil
+	return rawReply{response, body}, nil
 }
 
 // transportError explains why no reply came. Without a connection nothing can have been sent.

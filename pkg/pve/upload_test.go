@@ -73,7 +73,7 @@ func TestBadSourceNeverCompletesAnUpload(t *testing.T) {
 		{io.MultiReader(io.LimitReader(zeros{}, size), iotest.ErrReader(errors.New("wrong checksum"))), "wrong checksum"},
 	} {
 		_, err := client.Upload(t.Context(), "/upload", nil, "a.iso", size, tc.source)
-		assert.ErrorContains(t, requireKind(t, Other, err), tc.want)
+		assert.Contains(t, requireKind(t, Other, err).Message, tc.want)
 	}
 	_, err := client.Upload(t.Context(), "/upload", nil, "a\"\r\nX: y.iso", 0, strings.NewReader(""))
 	assert.ErrorContains(t, err, "choose a name")

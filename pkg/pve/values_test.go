@@ -11,11 +11,11 @@ import (
 
 func TestParseSize(t *testing.T) {
 	for text, want := range map[string]Size{
-		"20G": 20 * GiB, "20GB": 20 * GiB, "20GiB": 20 * GiB, "20g": 20 * GiB, "20Gi": 20 * GiB, " 20 G\r\n": 20 * GiB,
+		"20G": 20 * GiB, "20GB": 20 * GiB, "20GiB": 20 * GiB, "20g": 20 * GiB, "20Gi": 20 * GiB, "20 G": 20 * GiB,
 		"20": 20 * GiB, "020": 20 * GiB, "0.5T": 512 * GiB, ".5": 512 * MiB, "25088M": 25088 * MiB, "512B": 512, "0": 0,
 		"0.1K": 103, "9007199254740993B": 9007199254740993,
 	} {
-		got, err := ParseSize(text, GiB)
+		got, err := ParseSize(" "+text+"\r\n", GiB)
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got, text)
 	}
