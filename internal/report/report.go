@@ -1,0 +1,113 @@
+// Package report turns what a task did into output for people and for programs, with its secrets hidden.
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+
+	"idem.pve/internal/module"
+	"idem.pve/pkg/idem"
+)
+
+// A Report is the outcome of a task, fit to be shown.
+type Report struct {
+	module.Result
+	Failure string // "" on success
+	returns []module.Return
+}
+
+// New hides the secrets in a task's outcome. Facts stay as they are, since later tasks work with them.
+func New(m *module.Module, result module.Result, err error, secrets *Secrets) Report {
+	r := Report{returns: m.Returns}
+	r.Subject, r.Facts = secrets.Hide(result.Subject), result.Facts
+	for _, warning := range result.Warnings {
+		r.Warnings = append(r.Warnings, secrets.Hide(warning))
+	}
+	for _, step := range result.Steps {
+		shown := idem.Step{Action: step.Action, Slot: step.Slot, Summary: secrets.Hide(step.Summary)}
+		for _, c := range step.Changes {
+			c.Before, c.After = secrets.Hide(c.Before), secrets.Hide(c.After)
+			shown.Changes = append(shown.Changes, c)
+		}
+		r.Steps = append(r.Steps, shown)
+	}
+	if err != nil {
+		r.Failure = secrets.Hide(err.Error())
+	}
+	return r
+}
+
+// Changed reports whether steps were taken, or in check mode would be.
+func (r Report) Changed() bool { return len(r.Steps) > 0 }
+
+// Failed reports whether the task ended with an error.
+func (r Report) Failed() bool { return r.Failure != "" }
+
+// Object returns the result as encoding/json would read it back. Every key is there, empty if need be.
+func (r Report) Object(withDiff bool) map[string]any {
+	object, err := r.facts()
+	if err != nil && !r.Failed() {
+		r.Failure = fmt.Sprintf("internal error: the result cannot be written as JSON: %v", err)
+	}
+	steps, warnings := []any{}, []any{}
+	for _, step := range r.Steps {
+		steps = append(steps, map[string]any{"action": step.Action, "slot": step.Slot, "summary": step.Summary})
+	}
+	for _, warning := range r.Warnings {
+		warnings = append(warnings, warning)
+	}
+	maps.Copy(object, map[string]any{"changed": r.Changed(), "steps": steps, "warnings": warnings})
+	if withDiff {
+		object["diff"] = r.diffObject()
+	}
+	if r.Failed() {
+		object["failed"], object["msg"] = true, r.Failure
+	}
+	return object
+}
+
+func (r Report) facts() (map[string]any, error) {
+	facts := map[string]any{}
+	text, err := json.Marshal(r.Facts)
+	if err == nil && r.Facts != nil {
+		err = json.Unmarshal(text, &facts)
+	}
+	for _, key := range r.returns {
+		if facts[key.Name] == nil {
+			facts[key.Name] = empty(key.Type)
+		}
+	}
+	return facts, err
+}
+
+func empty(ansibleType string) any {
+	switch ansibleType {
+	case "int", "float":
+		return 0.0
+	case "bool":
+		return false
+	case "list":
+		return []any{}
+	case "dict":
+		return map[string]any{}
+	}
+	return ""
+}
+
+// diffObject has the text that Ansible prints, and each value's before and after for programs.
+// Those are not at the top, where Ansible would print them a second time.
+func (r Report) diffObject() map[string]any {
+	var prepared strings.Builder
+	for _, line := range r.Diff() {
+		prepared.WriteString(line.Text + "\n")
+	}
+	changes := []any{}
+	for _, step := range r.Steps {
+		for _, c := range step.Changes {
+			changes = append(changes, map[string]any{"path": c.Path, "before": c.Before, "after": c.After})
+		}
+	}
+	return map[string]any{"prepared": prepared.String(), "changes": changes}
+}
