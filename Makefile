@@ -37,8 +37,7 @@ docs:
 	go run ./tools/gendocs
 
 demo: build stage
-	@scripts/have-ansible || $(MAKE) --no-print-directory $(ANSIBLE)
-	go run ./tests/cmd/demo
+	@scripts/have-ansible || { $(MAKE) --silent $(ANSIBLE) && PATH="$(TOOLS)/ansible/bin:$$PATH"; } && go run ./tests/cmd/demo
 
 dist: $(ANSIBLE)
 	scripts/dist dist

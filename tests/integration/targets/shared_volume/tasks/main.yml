@@ -1,0 +1,18 @@
+---
+- name: Run the scenario and clean up
+  module_defaults:
+    group/idem.pve.all: "{{ pve_connection }}"
+    idem.pve.vm: "{{ setup_pve_guest }}"
+    idem.pve.container: "{{ setup_pve_guest }}"
+    ansible.builtin.uri: "{{ setup_pve_uri }}"
+  block:
+    - name: Run the scenario
+      ansible.builtin.import_tasks: scenario.yml
+  always:
+    - name: Remove the containers, the borrower first
+      idem.pve.container:
+        name: "{{ prefix }}-{{ item }}"
+        state: absent
+        protection: false
+        allow: [force_stop]
+      loop: [workload, data]
