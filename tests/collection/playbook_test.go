@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -137,9 +138,10 @@ func TestSrcAndVault(t *testing.T) {
 		again := runQuietly(t, s.sim, s.ansible, "ansible-playbook", s.path("src.yml"))
 		assert.Regexp(t, `target +: ok=\d+ +changed=0 `, again.Output)
 
-		left, err := filepath.Glob(filepath.Join(s.ansible.Dir, "remote-tmp", "ansible-tmp-*", "src"))
-		require.NoError(t, err)
-		assert.Empty(t, left, "copies of src stayed on the target")
+		assert.Eventually(t, func() bool { // an async job tidies up some seconds after its end
+			left, _ := filepath.Glob(filepath.Join(s.ansible.Dir, "remote-tmp", "ansible-tmp-*", "src"))
+			return len(left) == 0
+		}, time.Minute, 100*time.Millisecond, "copies of src stayed on the target")
 	})
 }
 

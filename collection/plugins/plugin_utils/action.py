@@ -1,6 +1,10 @@
 # GNU General Public License v3.0+ (see LICENSE)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Takes a task's arguments to the Go program that implements every module, and its result back."""
+"""Takes a task's arguments to the Go program that implements every module, and its result back.
+
+Each module names this plugin in a file of its own under action/, because Ansible imports such a file once,
+before it forks. Routed through runtime.yml, the plugin would be compiled again for every task.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +23,7 @@ from ansible.plugins.action import ActionBase
 from ansible.release import __version__ as ansible_version
 from ansible.vars.clean import remove_internal_keys
 
-from ..plugin_utils import binary, script
+from . import binary, script
 
 Values = dict[str, Any]
 
@@ -27,43 +31,33 @@ Values = dict[str, Any]
 PARSE_PROFILE = ("legacy",) if tuple(map(int, ansible_version.split(".")[:2])) >= (2, 19) else ()
 
 
-class ActionModule(ActionBase):
+class Action(ActionBase):
     """Runs the program directly when it can, and otherwise through a copy that stays on the target."""
 
-    _supports_async = True
-    _supports_check_mode = True
+    module: str
 
     def run(self, tmp: str | None = None, task_vars: Values | None = None) -> Values:
+        self._supports_async = True
         super().run(tmp, task_vars)
         task_vars = task_vars or {}
         if self._task.async_val and self._task.check_mode:
             raise AnsibleActionFail("Check mode and async cannot be used on the same task.")
 
-        module = self._module_name()
         args: Values = json.loads(json.dumps(self._task.args, default=_plain))
-        args["_idem_module"] = module
+        args["_idem_module"] = self.module
         decrypted = None
         try:
-            if module == "file" and isinstance(args.get("src"), str) and args["src"]:
+            if self.module == "file" and isinstance(args.get("src"), str) and args["src"]:
                 decrypted = self._provide_src(args)
             if self._is_windows():
                 return self._run_on_windows(args, task_vars)
             if self._task.async_val:
                 return self._run_async(args, task_vars)
-            self._update_module_args(f"idem.pve.{module}", args, task_vars)
+            self._update_module_args(f"idem.pve.{self.module}", args, task_vars)
             return self._run(json.dumps(args))
         finally:
             if decrypted:
                 self._loader.cleanup_tmp_file(decrypted)
-
-    def _module_name(self) -> str:
-        # The task may use a short name, or one that another collection redirects here.
-        found = self._shared_loader_obj.module_loader.find_plugin_with_context(
-            self._task.action, collection_list=self._task.collections
-        )
-        if not found.resolved:
-            raise AnsibleActionFail(f"{self._task.action} is no module. Use idem.pve.vm, container, disk or file.")
-        return str(found.resolved_fqcn).rpartition(".")[2]
 
     def _is_direct(self) -> bool:
         return self._connection.transport == "local" and not self._connection.become

@@ -1,0 +1,8 @@
+# GNU General Public License v3.0+ (see LICENSE)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from ..plugin_utils.action import Action
+
+
+class ActionModule(Action):
+    module = "file"
