@@ -31,6 +31,7 @@ package core
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -40,6 +41,9 @@ import (
 
 	"idem.pve/tests/pvesim/internal/schema"
 )
+
+// ClusterName is the name of a cluster of several nodes.
+const ClusterName = "pvesim"
 
 // Options describe a new cluster.
 type Options struct {
@@ -94,7 +98,7 @@ type Cluster struct {
 	byUPID  map[string]*Task
 	flocks  map[flockID]*flock
 	stats   statistics
-	workers int        // tasks and queued jobs
+	workers int        // handlers, tasks and queued jobs
 	idle    *sync.Cond // signalled when workers reaches 0
 }
 
@@ -144,7 +148,7 @@ func (c *Cluster) Unlocked(f func()) {
 	f()
 }
 
-// Idle waits until no task and no queued job runs. The caller must not hold the mutex.
+// Idle waits until no handler, task or queued job runs. The caller must not hold the mutex.
 func (c *Cluster) Idle() {
 	c.Do(func() {
 		for c.workers > 0 {
@@ -213,4 +217,12 @@ func Flag(b bool) int {
 		return 1
 	}
 	return 0
+}
+
+// NewUUID returns a random UUID.
+func NewUUID() string {
+	var b [16]byte
+	_, _ = rand.Read(b[:])
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 }

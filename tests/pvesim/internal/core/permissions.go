@@ -126,3 +126,14 @@ var placeholder = regexp.MustCompile(`\{[^}]+\}`)
 func (r *Request) expand(path string) string {
 	return placeholder.ReplaceAllStringFunc(path, func(name string) string { return r.Params[strings.Trim(name, "{}")] })
 }
+
+// CheckDelegation fails unless the caller may give others rights on the path, or add it to a pool.
+func (r *Request) CheckDelegation(path string) error {
+	privs := []string{"Permissions.Modify"}
+	for prefix, priv := range map[string]string{"/storage/": "Datastore.Allocate", "/vms/": "VM.Allocate", "/pool/": "Pool.Allocate"} {
+		if strings.HasPrefix(path, prefix) {
+			privs = append(privs, priv)
+		}
+	}
+	return r.CheckAny(path, privs...)
+}

@@ -142,6 +142,8 @@ func (t *routeTree) find(method, path string) (route Route, inPath schema.Values
 func (c *Cluster) Serve(call Call) (Reply, *Task, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.workers++
+	defer c.workerDone()
 	return c.serve(call)
 }
 

@@ -115,10 +115,14 @@ func (c *Cluster) spawn(job func()) {
 	c.workers++
 	go c.Do(func() {
 		job()
-		if c.workers--; c.workers == 0 {
-			c.idle.Broadcast()
-		}
+		c.workerDone()
 	})
+}
+
+func (c *Cluster) workerDone() {
+	if c.workers--; c.workers == 0 {
+		c.idle.Broadcast()
+	}
 }
 
 func (r *Request) takeFault(f Fault) bool {

@@ -216,3 +216,12 @@ func (o Object) JSON(v Version, key, value string) any {
 	}
 	return value
 }
+
+// Row returns all the values as a reply holds them.
+func (o Object) Row(v Version, values Values) map[string]any {
+	row := make(map[string]any, len(values))
+	for key, value := range values {
+		row[key] = o.JSON(v, key, value)
+	}
+	return row
+}

@@ -1,0 +1,14 @@
+package pvesim
+
+import (
+	"idem.pve/tests/pvesim/internal/access"
+	"idem.pve/tests/pvesim/internal/cluster"
+	"idem.pve/tests/pvesim/internal/storage"
+)
+
+// register puts the parts of the API together.
+func (s *Sim) register(fingerprint string) {
+	s.auth = access.Register(s.cluster)
+	cluster.Register(s.cluster, s.storages, fingerprint)
+	storage.Register(s.cluster, s.storages)
+}
