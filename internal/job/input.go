@@ -20,7 +20,7 @@ const (
 // Errors for input beyond the limits.
 var (
 	ErrTooDeep = fmt.Errorf("lists and mappings are nested more than %d deep, which is the limit", MaxDepth)
-	errTooMany = fmt.Errorf("the task holds more than %d values, which is the limit; give large content as a file", MaxValues)
+	ErrTooMany = fmt.Errorf("the task holds more than %d values, which is the limit; give large content as a file", MaxValues)
 	errTooBig  = fmt.Errorf("is larger than %d MiB, which is the limit; give large content as a file of its own", MaxBytes>>20)
 )
 
@@ -43,7 +43,7 @@ func checkShape(raw map[string]any) error {
 	var visit func(value any, depth int) error
 	visit = func(value any, depth int) error {
 		if values++; values > MaxValues {
-			return errTooMany
+			return ErrTooMany
 		}
 		if depth > MaxDepth {
 			return ErrTooDeep

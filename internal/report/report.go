@@ -3,18 +3,22 @@ package report
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
 
 	"idem.pve/internal/module"
+	"idem.pve/internal/option"
 	"idem.pve/pkg/idem"
 )
 
 // A Report is the outcome of a task, fit to be shown.
 type Report struct {
 	module.Result
-	Failure string // "" on success
+	Failure string         // "" on success
+	Faults  []option.Error // the parts of Failure, each with the option that it is about, if any
+	Cause   error          // to tell kinds of failure apart; its text may hold secrets
 	returns []module.Return
 }
 
@@ -34,7 +38,14 @@ func New(m *module.Module, result module.Result, err error, secrets *Secrets) Re
 		r.Steps = append(r.Steps, shown)
 	}
 	if err != nil {
-		r.Failure = secrets.Hide(err.Error())
+		r.Failure, r.Cause = secrets.Hide(err.Error()), err
+	}
+	for _, part := range option.Split(err) {
+		fault := option.Error{Text: secrets.Hide(part.Error())}
+		if known, ok := errors.AsType[*option.Error](part); ok && known.Error() == part.Error() {
+			fault = option.Error{Path: secrets.Hide(known.Path), Text: secrets.Hide(known.Text)}
+		}
+		r.Faults = append(r.Faults, fault)
 	}
 	return r
 }
@@ -43,13 +54,13 @@ func New(m *module.Module, result module.Result, err error, secrets *Secrets) Re
 func (r Report) Changed() bool { return len(r.Steps) > 0 }
 
 // Failed reports whether the task ended with an error.
-func (r Report) Failed() bool { return r.Failure != "" }
+func (r Report) Failed() bool { return r.Cause != nil }
 
 // Object returns the result as encoding/json would read it back. Every key is there, empty if need be.
 func (r Report) Object(withDiff bool) map[string]any {
 	object, err := r.facts()
 	if err != nil && !r.Failed() {
-		r.Failure = fmt.Sprintf("internal error: the result cannot be written as JSON: %v", err)
+		r.Failure, r.Cause = fmt.Sprintf("internal error: the result cannot be written as JSON: %v", err), err
 	}
 	steps, warnings := []any{}, []any{}
 	for _, step := range r.Steps {

@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -109,9 +108,9 @@ func fieldsIn(o *option.Option, text string) any {
 	}
 	props, _ := o.ParseProps(text)
 	fields := map[string]any{}
-	for _, key := range slices.Sorted(maps.Keys(props)) {
-		if props[key] != text {
-			fields[key] = props[key]
+	for key, value := range props {
+		if value != text {
+			fields[key] = value
 		}
 	}
 	if len(fields) == 0 {
@@ -151,6 +150,9 @@ func (s *Secrets) add(secret string) {
 	s.values = append(s.values, secret, quoted[1:len(quoted)-1],
 		query, strings.ReplaceAll(query, "+", "%20"), url.PathEscape(secret), url.User(secret).String())
 }
+
+// Any reports whether a secret was found.
+func (s *Secrets) Any() bool { return len(s.values) > 0 }
 
 // Hide masks the secrets, and the credentials of any URL.
 func (s *Secrets) Hide(text string) string {

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"idem.pve/internal/job"
+	"idem.pve/internal/module"
+	"idem.pve/internal/option"
+	"idem.pve/internal/report"
+	"idem.pve/internal/spec"
+	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
+)
+
+type exported struct {
+	module *module.Module
+	module.Spec
+}
+
+func (a *app) export(ctx context.Context, arguments []string) int {
+	ref := ""
+	if len(arguments) > 0 && !strings.Contains(arguments[0], "=") {
+		if ref, arguments = strings.TrimSpace(arguments[0]), arguments[1:]; ref == "" {
+			return a.fail(errors.New("the name is empty, as an unset variable would be; give one, or leave it out to export all"))
+		}
+	}
+	var connection spec.Entry
+	if err := connection.Assign(module.Connection, arguments); err != nil {
+		return a.fail(err)
+	}
+	secrets := report.FindSecrets(module.Connection, connection.Args, os.Getenv)
+	specs, err := a.collect(ctx, ref, connection.Args, secrets)
+	if err == nil {
+		err = a.print(specs, ref == "" || len(specs) != 1)
+	}
+	if err != nil {
+		return a.fail(errors.New(secrets.Hide(err.Error())))
+	}
+	return exitOK
+}
+
+func (a *app) collect(ctx context.Context, ref string, raw map[string]any, secrets *report.Secrets) ([]exported, error) {
+	modules := slices.DeleteFunc(slices.Clone(a.modules), func(m *module.Module) bool { return m.Export == nil })
+	switch {
+	case len(modules) == 0:
+		return nil, fmt.Errorf("the %s module has nothing to export; export a guest", a.modules[0].Name)
+	case len(a.modules) > 1 && ref != "":
+		return nil, fmt.Errorf("to export one guest, name its module first, as in `%s %s export NAME`", a.name, modules[0].Name)
+	}
+	args, err := module.Connection.Decode(raw, option.Input{Getenv: os.Getenv})
+	if err != nil {
+		return nil, err
+	}
+	config := module.ClientConfig(args)
+	config.Debug = job.Hiding(a.log, secrets)
+	client, err := pve.New(config)
+	if err != nil {
+		return nil, err
+	}
+	defer client.CloseIdleConnections()
+
+	env := &module.Env{Client: client, Args: args, Check: true, Memo: &module.Memo{}}
+	var all []exported
+	for _, m := range modules {
+		specs, err := m.Export(ctx, env, ref)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range specs {
+			all = append(all, exported{m, spec.Withhold(m, s, secrets)})
+		}
+	}
+	return all, nil
+}
+
+func (a *app) print(specs []exported, listed bool) error {
+	if a.json {
+		a.printJSON(specs, listed)
+		return nil
+	}
+	texts := make([]string, len(specs))
+	for i, s := range specs {
+		var err error
+		if texts[i], err = spec.Format(s.module, s.Spec, listed); err != nil {
+			return err
+		}
+	}
+	_, err := fmt.Print(cmp.Or(strings.Join(texts, "\n"), "[]\n"))
+	return err
+}
+
+// printJSON gives what is left to fill in as warnings, since JSON has no comments.
+func (a *app) printJSON(specs []exported, listed bool) {
+	entries := make([]any, len(specs))
+	for i, s := range specs {
+		entries[i] = map[string]any{s.module.Name: s.Args}
+		for _, path := range idem.Keys(s.Todo) {
+			a.console.warning(fmt.Sprintf("entry %d: fill in %s: %s", i+1, path, s.Todo[path]))
+		}
+	}
+	if listed {
+		a.console.json(entries)
+	} else {
+		a.console.json(specs[0].Args)
+	}
+}

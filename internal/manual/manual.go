@@ -1,0 +1,81 @@
+// Package manual puts option rows into words, for --help, the Ansible docs and the reference.
+package manual
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"idem.pve/internal/option"
+)
+
+// Rows returns the documented rows of a table.
+func Rows(table option.Table) option.Table {
+	return slices.DeleteFunc(slices.Clone(table), func(o option.Option) bool { return !o.Documented() })
+}
+
+// TypeName says in a word or two what an option takes.
+func TypeName(o *option.Option) string {
+	switch o.Type {
+	case option.Slots:
+		return "slots"
+	case option.Props:
+		return "properties"
+	case option.Group, option.Map:
+		return "mapping"
+	case option.Size, option.MiB:
+		return "size"
+	case option.LocalPath:
+		return "path"
+	case option.SSHKeys, option.EscapedSSHKeys:
+		return "list"
+	case option.Choice:
+		return "str"
+	}
+	if o.Type.Ansible == "raw" {
+		return "any"
+	}
+	return o.Type.Ansible
+}
+
+// Notes returns, as sentences, what a row says beside its Doc, choices and aliases. code marks up a literal.
+func Notes(o *option.Option, code func(string) string) []string {
+	var notes []string
+	note := func(applies bool, words ...string) {
+		if applies {
+			notes = append(notes, strings.TrimSuffix(strings.Join(words, ""), ".")+".")
+		}
+	}
+	low, high, _ := strings.Cut(o.Range, "..")
+	note(o.Type == option.Slots, "Slots: ", o.SlotNames())
+	note(o.Bare, "A value without a key is this one")
+	note(len(o.Only) > 0, "Only on ", List(o.Only, code))
+	note(o.Required && o.Env == "", "Required")
+	note(low != "" && high != "", "From ", low, " to ", high)
+	note(low != "" && high == "", "At least ", low)
+	note(low == "" && high != "", "At most ", high)
+	note(o.Default != "", "Default: ", code(o.Show(o.Default)))
+	note(o.Implied != "" && o.Implied != o.Default, "PVE's default: ", code(o.Show(o.Implied)))
+	note(o.Env != "" && o.Required, "Required, here or as ", code(o.Env), " in the environment")
+	note(o.Env != "" && !o.Required, "Environment: ", code(o.Env))
+	note(o.Since != "", "Needs PVE ", o.Since)
+	for _, choice := range slices.Sorted(maps.Keys(o.EnumSince)) {
+		note(true, code(choice), " needs PVE ", o.EnumSince[choice])
+	}
+	note(o.Until != "", "Dropped in PVE ", o.Until)
+	note(o.CreateOnly, "Create-only: never compared afterwards")
+	note(o.Fixed, "Cannot change after creation")
+	note(o.RootOnly != "" && len(o.RootUnless) == 0, "Needs a root@pam login")
+	note(o.RootOnly != "" && len(o.RootUnless) > 0, "Needs a root@pam login, except for ", List(o.RootUnless, code))
+	note(o.Secret, "Never shown")
+	return notes
+}
+
+// List joins literals with commas.
+func List(words []string, code func(string) string) string {
+	marked := make([]string, len(words))
+	for i, word := range words {
+		marked[i] = code(word)
+	}
+	return strings.Join(marked, ", ")
+}
