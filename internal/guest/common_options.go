@@ -38,7 +38,8 @@ var CommonOptions = option.Table{
 		Doc: "Start the guest when its node boots."},
 	{Name: "startup", Type: option.Props, Hot: option.Always, Privilege: "VM.Config.Options",
 		Doc: "The guest's turn when its node starts or stops all guests.", Fields: option.Table{
-			{Name: "order", Type: option.Int, Bare: true, Range: "0..", Doc: "Lower numbers start first and stop last."},
+			// PVE's web interface cannot read a bare order.
+			{Name: "order", Type: option.Int, Bare: true, Keyed: true, Range: "0..", Doc: "Lower numbers start first and stop last."},
 			{Name: "up", Type: option.Int, Range: "0..", Doc: "Seconds to wait before the next guest starts."},
 			{Name: "down", Type: option.Int, Range: "0..", Doc: "Seconds that the guest gets to shut down."},
 		}},

@@ -95,7 +95,8 @@ func (t Table) Locate(key string) (string, *Option) {
 func (t Table) spread(key string) *Option {
 	var fields Table
 	for _, o := range t {
-		if o.Within == key {
+		if o.Within != "" && o.Within == key {
+			o.Within = ""
 			fields = append(fields, o)
 		}
 	}

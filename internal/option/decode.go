@@ -105,7 +105,7 @@ func (d *decoder) value(o *Option, path string, raw any) any {
 		}
 		return nil
 	}
-	if isText && strings.Contains(text, Unknown) {
+	if holdsUnknown(raw) {
 		if !d.Check {
 			d.Addf(path, "is %s, a result of check mode; run the task that it comes from for real", Unknown)
 			return nil
@@ -121,6 +121,15 @@ func (d *decoder) value(o *Option, path string, raw any) any {
 		return nil
 	}
 	return value
+}
+
+// holdsUnknown reports whether a scalar, or an item of a list, has a value that only the apply can know.
+func holdsUnknown(raw any) bool {
+	if list, ok := raw.([]any); ok {
+		return slices.ContainsFunc(list, holdsUnknown)
+	}
+	text, _ := raw.(string)
+	return strings.Contains(text, Unknown)
 }
 
 // got quotes a short scalar back to the user, unless it may hold a secret.
@@ -158,8 +167,33 @@ func (d *decoder) structure(o *Option, path string, raw any) Values {
 	if fields == nil {
 		return nil
 	}
-	values := d.fields(o.Fields, path, "", fields)
+	values := d.group(o, path, fields)
 	d.complete(o.Fields, path, values, fields)
+	return values
+}
+
+// group decodes the fields of a Group, where PVE's own property string may stand for the rows Within it.
+func (d *decoder) group(o *Option, path string, raw map[string]any) Values {
+	raw, whole := maps.Clone(raw), Values{}
+	for name, value := range raw {
+		if spread := o.Fields.spread(fold(name)); spread != nil {
+			delete(raw, name)
+			if value != nil {
+				sub, _ := d.value(spread, Join(path, name), value).(Values)
+				maps.Copy(whole, sub)
+			}
+		}
+	}
+	values := d.fields(o.Fields, path, "", raw)
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		field := o.Fields.Find(name)
+		if whole.Has(name) {
+			d.Addf(Join(path, name), "is given twice, also in %s; keep one", field.Within)
+		} else if field.Within != "" {
+			d.NoCommas(o.Fields, path, Values{name: values[name]})
+		}
+	}
+	maps.Copy(values, whole)
 	return values
 }
 

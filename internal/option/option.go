@@ -41,6 +41,7 @@ type Option struct {
 	Sep     string          // what joins the items of a List or Set in PVE; "," if empty
 	Fields  Table           // the sub-options of Props, Slots and Group
 	Bare    bool            // this field is the one whose key may be left out
+	Keyed   bool            // this Bare field is still written with its key
 	Slots   []SlotRange     // the slots of a Slots collection
 	Only    []string        // this field exists only in slots with these prefixes
 	Within  string          // this row of a Group is the sub-key Key of PVE's property string Within
@@ -73,7 +74,11 @@ func (o *Option) PVEKey() string { return cmp.Or(o.Key, o.Name) }
 // Names returns every spelling of the option's name, its own first.
 func (o *Option) Names() []string {
 	names := []string{o.Name}
-	for _, name := range append([]string{o.Key}, o.Aliases...) {
+	others := o.Aliases
+	if o.Within == "" { // a sub-key means something only inside its string
+		others = append([]string{o.Key}, others...)
+	}
+	for _, name := range others {
 		if name != "" && !slices.Contains(names, name) {
 			names = append(names, name)
 		}

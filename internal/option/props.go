@@ -8,9 +8,9 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// BareKey returns the key of a property string that PVE lets one leave out, or "".
+// BareKey returns the key of a property string that is left out in writing it, or "".
 func (o *Option) BareKey() string {
-	if bare := o.Fields.bare(); bare != nil {
+	if bare := o.Fields.bare(); bare != nil && !bare.Keyed {
 		return bare.PVEKey()
 	}
 	return ""
@@ -18,7 +18,11 @@ func (o *Option) BareKey() string {
 
 // ParseProps reads a property string, the user's or PVE's. Known fields are under their PVEKey; the others stay.
 func (o *Option) ParseProps(text string) (pve.Props, error) {
-	props, err := pve.ParseProps(strings.TrimSpace(text), o.BareKey())
+	bareKey := ""
+	if bare := o.Fields.bare(); bare != nil {
+		bareKey = bare.PVEKey()
+	}
+	props, err := pve.ParseProps(strings.TrimSpace(text), bareKey)
 	if err != nil {
 		return nil, err
 	}

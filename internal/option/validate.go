@@ -24,6 +24,9 @@ func (o *Option) validate(value any) (any, error) {
 		for i, item := range value {
 			var err error
 			if value[i], err = o.validateText(item); err != nil {
+				if o.Secret {
+					item = Mask
+				}
 				return nil, fmt.Errorf("%q %w", clip(item), err)
 			}
 		}

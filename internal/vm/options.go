@@ -38,12 +38,12 @@ var configOptions = slices.Concat(
 )
 
 var bootOptions = option.Table{
-	{Name: "boot", Type: option.Props, Rewrite: devicesMeanOrder, Privilege: privDisk,
+	{Name: "boot", Type: option.Props, Rewrite: lettersMeanLegacy, Privilege: privDisk,
 		Doc: "What the VM boots from; a list stands for `order`.", Fields: option.Table{
-			{Name: "order", Type: option.List, Sep: ";", Doc: "The devices to try, first to last.",
+			{Name: "order", Type: option.List, Sep: ";", Bare: true, Keyed: true, Doc: "The devices to try, first to last.",
 				Pattern: `(ide|sata|scsi|virtio|net|usb|hostpci)\d+`, Form: "the slot of a device such as scsi0, ide2 or net0"},
-			{Name: "legacy", Type: option.String, Bare: true, Doc: "The old form of `order`, one letter for each kind of device.",
-				Pattern: `[acdn]{1,4}`, Form: "a list of slots such as [scsi0, net0], or up to four of the letters a, c, d and n"},
+			{Name: "legacy", Type: option.String, Doc: "The old form of `order`, one letter for each kind of device.",
+				Pattern: `[acdn]{1,4}`, Form: "up to four of the letters a, c, d and n"},
 		}},
 	{Name: "bootdisk", Type: option.String, Privilege: privDisk, Doc: "The disk that `c` means in `boot.legacy`.",
 		Pattern: `(ide|sata|scsi|virtio)\d+`, Form: "the slot of a disk such as scsi0"},
@@ -55,11 +55,11 @@ var bootOptions = option.Table{
 		Doc: "A flag that PVE stores but does not act on; to start with the node, use `onboot`."},
 }
 
-// devicesMeanOrder reads `boot: scsi0;net0` as an order. The legacy form has no digits.
-func devicesMeanOrder(props pve.Props) {
-	if strings.ContainsAny(props["legacy"], "0123456789") && props["order"] == "" {
-		props["order"] = props["legacy"]
-		delete(props, "legacy")
+// lettersMeanLegacy reads a bare `cdn` as PVE does, while a bare `scsi0;net0` is an order.
+func lettersMeanLegacy(props pve.Props) {
+	if bare := props["order"]; bare != "" && strings.Trim(bare, "acdn") == "" && props["legacy"] == "" {
+		props["legacy"] = bare
+		delete(props, "order")
 	}
 }
 

@@ -30,8 +30,9 @@ var deviceOptions = option.Table{
 		{Name: "driver", Type: option.String, Enum: []string{"spice", "none"}, Implied: "spice", Doc: "Where the sound goes."},
 	}},
 	{Name: "rng0", Type: option.Props, Privilege: privHardware, Doc: "A source of randomness for the guest.", Fields: option.Table{
-		{Name: "source", Type: option.String, Bare: true, Required: true, Enum: []string{"/dev/urandom", "/dev/random", "/dev/hwrng"},
-			Doc: "The node's device to read."},
+		// PVE's web interface cannot read a bare source.
+		{Name: "source", Type: option.String, Bare: true, Keyed: true, Required: true,
+			Enum: []string{"/dev/urandom", "/dev/random", "/dev/hwrng"}, Doc: "The node's device to read."},
 		{Name: "max_bytes", Type: option.Int, Implied: "1024", Doc: "Bytes that the guest may read in each period; 0 is no limit."},
 		{Name: "period", Type: option.Int, Implied: "1000", Doc: "That period in milliseconds."},
 	}},
