@@ -163,3 +163,28 @@ func (c *client) exit(r reply) string {
 	exit, _ := c.do("GET", taskPath(r.text())+"/status", nil).object()["exitstatus"].(string)
 	return exit
 }
+
+// under makes a request with a fault.
+func (c *client) under(fault pvesim.Fault, method, path string, p params) (reply, error) {
+	c.sim.Intercept(func(pvesim.Request) pvesim.Fault { return fault })
+	defer c.sim.Intercept(nil)
+	return c.try(method, path, p)
+}
+
+func (c *client) doUnder(fault pvesim.Fault, method, path string, p params) reply {
+	c.t.Helper()
+	r, err := c.under(fault, method, path, p)
+	require.NoError(c.t, err)
+	return r
+}
+
+// smallToken returns a client whose token has only these roles, by path.
+func (c *client) smallToken(id string, roles params) *client {
+	c.t.Helper()
+	token, _ := c.call("POST", "/access/users/root@pam/token/"+id, nil).(map[string]any)
+	for path, role := range roles {
+		c.call("PUT", "/access/acl", params{"path": path, "roles": role, "tokens": "root@pam!" + id})
+	}
+	secret, _ := token["value"].(string)
+	return c.withToken("root@pam!"+id, secret)
+}

@@ -30,6 +30,7 @@ const (
 	FailTask          // the task fails and cleans up as PVE does
 	DeadWorker        // 500 "got no worker upid", which leaves a create's lock behind
 	TaskWarning       // the task ends with "WARNINGS: 1"
+	HoldTask          // the task stays in flight, with its locks, until ReleaseTasks or until it is stopped
 )
 
 var (
@@ -38,6 +39,7 @@ var (
 	}
 	faults = map[Fault]core.Fault{
 		LockTimeout: core.LockTimeout, FailTask: core.FailTask, DeadWorker: core.DeadWorker, TaskWarning: core.TaskWarning,
+		HoldTask: core.HoldTask,
 	}
 )
 
@@ -48,6 +50,9 @@ func (s *Sim) Intercept(decide func(Request) Fault) {
 	defer s.mu.Unlock()
 	s.intercept = decide
 }
+
+// ReleaseTasks lets the tasks go on that HoldTask holds.
+func (s *Sim) ReleaseTasks() { s.cluster.Do(s.cluster.ReleaseTasks) }
 
 // Requests returns the requests since the start or ResetRequests, in the order in which they began.
 func (s *Sim) Requests() []Request {

@@ -3,6 +3,8 @@ package pvesim
 import (
 	"idem.pve/tests/pvesim/internal/access"
 	"idem.pve/tests/pvesim/internal/cluster"
+	"idem.pve/tests/pvesim/internal/lxc"
+	"idem.pve/tests/pvesim/internal/qemu"
 	"idem.pve/tests/pvesim/internal/storage"
 )
 
@@ -11,4 +13,6 @@ func (s *Sim) register(fingerprint string) {
 	s.auth = access.Register(s.cluster)
 	cluster.Register(s.cluster, s.storages, fingerprint)
 	storage.Register(s.cluster, s.storages)
+	qemu.Register(s.cluster, s.storages)
+	lxc.Register(s.cluster, s.storages)
 }

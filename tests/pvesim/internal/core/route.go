@@ -35,6 +35,7 @@ const (
 	FailTask          // the task fails in Work
 	DeadWorker        // Fork fails and the task never runs
 	TaskWarning       // the task logs a warning
+	HoldTask          // the task waits in Work until ReleaseTasks
 )
 
 // Upload is the file of a multipart request; its name is in the parameter "filename".

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"runtime"
 	"strings"
 	"time"
@@ -19,6 +20,7 @@ type Task struct {
 
 	warnings int
 	worked   bool
+	hold     chan struct{} // if not nil, Work waits until it is closed
 	stop     context.CancelFunc
 	done     chan struct{}
 }
@@ -43,6 +45,16 @@ func (t *Task) Stop() { t.stop() }
 // Tasks returns all tasks, oldest first.
 func (c *Cluster) Tasks() []*Task { return c.tasks }
 
+// ReleaseTasks lets the tasks go on that HoldTask holds.
+func (c *Cluster) ReleaseTasks() {
+	for _, t := range c.tasks {
+		if t.hold != nil {
+			close(t.hold)
+			t.hold = nil
+		}
+	}
+}
+
 // FindTask returns the task with that UPID, or nil.
 func (c *Cluster) FindTask(upid string) *Task { return c.byUPID[upid] }
 
@@ -57,6 +69,9 @@ func (r *Request) Fork(taskType, id string, work func(r *Request) error) (string
 	if r.takeFault(DeadWorker) {
 		child.Task.end("unexpected status")
 		return "", Errorf("got no worker upid - start worker failed")
+	}
+	if r.takeFault(HoldTask) {
+		child.Task.hold, child.fault = make(chan struct{}), NoFault
 	}
 	r.forked, r.fault = child.Task, NoFault
 	for id := range child.held {
@@ -158,7 +173,11 @@ func (r *Request) Work() error {
 	if r.Task != nil && !r.Task.worked {
 		r.Task.worked, d = true, r.TaskTime
 	}
-	if _, err := r.wait(nil, d); err != nil {
+	var released chan struct{}
+	if r.Task != nil && r.Task.hold != nil {
+		released, d = r.Task.hold, math.MaxInt64
+	}
+	if _, err := r.wait(released, d); err != nil {
 		return err
 	}
 	if r.Task != nil && r.takeFault(FailTask) {
