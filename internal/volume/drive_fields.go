@@ -25,7 +25,7 @@ const (
 )
 
 // driveFields are the keys of a VM's drive, apart from those that say which volume it is.
-var driveFields = slices.Concat(driveBehaviourFields, driveIdentityFields, driveFirmwareFields,
+var driveFields = slices.Concat(driveBehaviourFields, driveIdentityFields, driveFirmwareFields, driveGeometryFields,
 	throttleFields("", "reads and writes together"), throttleFields("_rd", "reads"), throttleFields("_wr", "writes"))
 
 var driveBehaviourFields = option.Table{
@@ -81,6 +81,14 @@ var driveFirmwareFields = option.Table{
 		Doc: "PVE's note of the newest Microsoft certificates that it has enrolled."},
 	{Name: "version", Type: option.String, Enum: []string{"v1.2", "v2.0"}, Implied: "v1.2", Fixed: true,
 		Only: []string{"tpmstate"}, Hot: heldUntilRestart, Doc: "The TPM's version; Windows 11 needs `v2.0`."},
+}
+
+var driveGeometryFields = option.Table{
+	{Name: "cyls", Type: option.Int, Until: "9.0", Only: onEveryBus, Hot: option.Always, Doc: "Cylinders in the disk's geometry."},
+	{Name: "heads", Type: option.Int, Until: "9.0", Only: onEveryBus, Hot: option.Always, Doc: "Heads in the disk's geometry."},
+	{Name: "secs", Type: option.Int, Until: "9.0", Only: onEveryBus, Hot: option.Always, Doc: "Sectors to a track in the disk's geometry."},
+	{Name: "trans", Type: option.String, Enum: []string{"none", "lba", "auto"}, Until: "9.0", Only: onEveryBus, Hot: option.Always,
+		Doc: "How the BIOS translates the disk's geometry."},
 }
 
 // throttleFields returns the limits for one direction of I/O, whose keys carry infix.
