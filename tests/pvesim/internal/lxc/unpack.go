@@ -3,6 +3,8 @@ package lxc
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,7 +36,7 @@ func (a api) unpack(r *core.Request, values schema.Values) error {
 	case err != nil && !errors.Is(err, storage.ErrUnpack):
 		return core.Errorf("can't find file '%s'", volid)
 	case err != nil && !r.Params.Bool("ignore-unpack-errors"):
-		return core.Errorf("command 'tar xpf - --totals -C /var/lib/lxc/%d/rootfs --skip-old-files' failed: exit code 2", r.VMID())
+		return core.Errorf("command '%s' failed: exit code 2", tarCommand(r.VMID(), volid, values.Bool("unprivileged")))
 	case template.OCI != nil:
 		r.Logf("Detected OCI archive")
 		adoptImage(values, template.OCI)
@@ -44,6 +46,17 @@ func (a api) unpack(r *core.Request, values schema.Values) error {
 		return err
 	}
 	return nil
+}
+
+func tarCommand(vmid int, archive string, unprivileged bool) string {
+	command := "tar xpf - "
+	if unprivileged {
+		command = "lxc-usernsexec -m u:0:100000:65536 -m g:0:100000:65536 -- " + command
+	}
+	command += map[string]string{".gz": "-z ", ".bz2": "-j ", ".xz": "-J ", ".zst": "--zstd "}[path.Ext(archive)]
+	return fmt.Sprintf("%s--totals --one-file-system -p --sparse --numeric-owner --acls --xattrs '--xattrs-include=user.*' "+
+		"'--xattrs-include=security.capability' '--warning=no-file-ignored' '--warning=no-xattr-write' "+
+		"-C /var/lib/lxc/%d/rootfs --skip-old-files --anchored --exclude './dev/*'", command, vmid)
 }
 
 var (
