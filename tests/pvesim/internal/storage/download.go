@@ -205,9 +205,7 @@ func queryURL(r *core.Request) (any, error) {
 	var response *http.Response
 	var err error
 	r.Unlocked(func() {
-		if response, err = request(r, http.MethodHead); err == nil {
-			_ = response.Body.Close()
-		}
+		response, err = request(r, http.MethodHead) //nolint:bodyclose // a reply to HEAD has no body
 	})
 	if err != nil {
 		return nil, core.Errorf("invalid server response: '500 Can't connect to %s'", describeFailure(r.Params["url"], err))

@@ -161,10 +161,12 @@ func (s Storage) checkNew(owner int, format, name string) error {
 		}
 		return err
 	case s.Type == "lvm" && format == "qcow2":
-		return dieAt("snapshot-as-volume-chain option need to be enabled to use qcow2 format", "LVMPlugin.pm", 672)
+		return dieAt("snapshot-as-volume-chain option need to be enabled to use qcow2 format", "LVMPlugin.pm line 698")
 	case s.Type != "rbd" && !slices.Contains(s.Formats(), format):
-		source := map[string]string{"lvm": "LVMPlugin.pm", "lvmthin": "LvmThinPlugin.pm", "zfspool": "ZFSPoolPlugin.pm"}[s.Type]
-		return dieAt(fmt.Sprintf("unsupported format '%s'", format), source, 102)
+		source := map[string]string{
+			"lvm": "LVMPlugin.pm line 696", "lvmthin": "LvmThinPlugin.pm line 102", "zfspool": "ZFSPoolPlugin.pm line 292",
+		}[s.Type]
+		return dieAt(fmt.Sprintf("unsupported format '%s'", format), source)
 	case s.Type == "zfspool" && format == "subvol":
 		prefix = fmt.Sprintf("subvol-%d-", owner)
 	}
@@ -175,8 +177,8 @@ func (s Storage) checkNew(owner int, format, name string) error {
 }
 
 // dieAt is a Perl error without a final newline, to which Perl adds its place.
-func dieAt(text, file string, line int) error {
-	return core.Errorf("%s at /usr/share/perl5/PVE/Storage/%s line %d.", text, file, line)
+func dieAt(text, source string) error {
+	return core.Errorf("%s at /usr/share/perl5/PVE/Storage/%s.", text, source)
 }
 
 func (s Storage) errExists(ref Ref) error {

@@ -209,12 +209,12 @@ func (m *Manager) freeName(s Storage, node string, owner int, format string) str
 	return fmt.Sprintf("vm-%d-disk-%d%s", owner, n, suffix)
 }
 
-// Free destroys a volume or file, whoever uses it. Only plain LVM minds if it is gone already.
+// Free destroys a volume or file, whoever uses it. Only plain LVM and RBD mind if it is gone already.
 func (m *Manager) Free(node, volid string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s, ref, err := m.locate(node, volid)
-	switch {
+	switch gone := m.volumes[s.place(node, ref)] == nil; {
 	case err != nil:
 		return err
 	case ref.Content != "images":
@@ -224,8 +224,10 @@ func (m *Manager) Free(node, volid string) error {
 		return nil
 	case m.hasClones(s, node, ref):
 		return fmt.Errorf("base volume '%s' is still in use by linked clones", ref.Volname)
-	case s.Type == "lvm" && m.volumes[s.place(node, ref)] == nil:
-		return fmt.Errorf("can't activate LV '%s/%s' to zero-out its data:   Failed to find logical volume \"%[1]s/%[2]s\"", s.Options["vgname"], ref.Name)
+	case gone && s.Type == "lvm":
+		return fmt.Errorf("lvremove '%s/%s' error:   Failed to find logical volume \"%[1]s/%[2]s\"", s.Options["vgname"], ref.Name)
+	case gone && s.Type == "rbd":
+		return s.errMissing(ref)
 	}
 	delete(m.volumes, s.place(node, ref))
 	return nil
