@@ -1,0 +1,125 @@
+package file
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"idem.pve/internal/file/source"
+)
+
+// The content types, as PVE calls them.
+const (
+	iso        = "iso"
+	vztmpl     = "vztmpl"
+	importable = "import"
+	snippets   = "snippets"
+)
+
+// PVE takes 255 characters, and adds some for its temporary files.
+const maxNameLength = 220
+
+// An extension is one that PVE's upload accepts.
+type extension struct {
+	suffix, contentType string
+	since               string // the first PVE release that takes it
+}
+
+var extensions = []extension{
+	{".iso", iso, ""}, {".img", iso, ""},
+	{".tar.gz", vztmpl, ""}, {".tar.xz", vztmpl, ""}, {".tar.zst", vztmpl, ""}, {".tar.bz2", vztmpl, "8.3"}, {".tar", vztmpl, "9.1"},
+	{".qcow2", importable, diskImportSince}, {".raw", importable, diskImportSince}, {".vmdk", importable, diskImportSince},
+	{".ova", importable, "8.3"},
+}
+
+const diskImportSince = "8.4"
+
+var (
+	imageFormats = []string{"qcow2", "raw", "vmdk"}
+	// Any other unknown name is more likely an archive or an image than a snippet.
+	snippetExtensions = strings.Fields(".yml .yaml .json .ign .bu .cfg .conf .ini .toml .xml .txt .sh .bash .pl .py .ps1")
+)
+
+func extensionOf(name string) extension {
+	for _, e := range extensions {
+		if strings.HasSuffix(strings.ToLower(name), e.suffix) {
+			return e
+		}
+	}
+	return extension{}
+}
+
+// baseName takes both separators on every system, so that a task gives the same name wherever it runs.
+func baseName(name string) string { return name[strings.LastIndexAny(name, `/\`)+1:] }
+
+// normalize rewrites a name as PVE would.
+func normalize(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '.' || r == '-' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
+			return r
+		}
+		return '_'
+	}, name)
+}
+
+// inferContentType returns "" if the name does not tell. A name without an extension is a snippet's if bare is set.
+func inferContentType(name string, bare bool) string {
+	found := extensionOf(name)
+	if stem, _ := source.CutPacking(name); found.contentType == "" {
+		found = extensionOf(stem)
+	}
+	switch suffix := strings.ToLower(path.Ext(name)); {
+	case found.suffix == ".img":
+		return ""
+	case found.contentType != "":
+		return found.contentType
+	case slices.Contains(snippetExtensions, suffix), bare && suffix == "":
+		return snippets
+	}
+	return ""
+}
+
+// storedNames returns the name under which PVE will hold a file. For a disk image whose name does not tell its
+// format it returns one name for each of imageFormats, and the content decides.
+func storedNames(name, contentType string) ([]string, error) {
+	name = normalize(name)
+	found := extensionOf(name)
+	stem := name[:len(name)-len(found.suffix)]
+	switch {
+	case strings.HasPrefix(name, "."):
+		return nil, fmt.Errorf("PVE never lists a file that starts with a dot, such as %s; give another name", name)
+	case len(name) > maxNameLength:
+		return nil, fmt.Errorf("must be at most %d characters long", maxNameLength)
+	case contentType == importable && found.contentType == importable: // here alone PVE insists on lower case
+		return []string{stem + found.suffix}, nil
+	case contentType == snippets, contentType == found.contentType:
+		return []string{name}, nil
+	case contentType == importable && (found.suffix == ".img" || found.suffix == ""):
+		var names []string
+		for _, format := range imageFormats {
+			names = append(names, stem+"."+format)
+		}
+		return names, nil
+	}
+	var accepted []string
+	for _, e := range extensions {
+		if e.contentType == contentType {
+			accepted = append(accepted, e.suffix)
+		}
+	}
+	return nil, fmt.Errorf("PVE takes %s content only under a name that ends in %s, unlike %s; give such a name, or another content_type",
+		contentType, strings.Join(accepted, ", "), name)
+}
+
+const sparePrefix = "idem-spare-"
+
+// spareName is where a download waits while the file that it replaces is removed. It depends on the source,
+// so that the spare of a killed run is taken for a good copy only by the same task.
+func spareName(name, origin string) string {
+	return sparePrefix + source.Fingerprint(origin)[:8] + "-" + name
+}
+
+func isSpareOf(candidate, name string) bool {
+	return len(candidate) == len(spareName(name, "")) && strings.HasPrefix(candidate, sparePrefix) && strings.HasSuffix(candidate, "-"+name)
+}
