@@ -31,6 +31,10 @@ func (a *allocation) keep(volid string, err error) (string, error) {
 		return "", err
 	}
 	a.made = append(a.made, volid)
+	ref, _ := a.store.Parse(volid)
+	if s, _ := a.store.Config(ref.Storage); strings.HasPrefix(s.Type, "lvm") {
+		a.Logf("  Logical volume %q created.", ref.Name)
+	}
 	return volid, a.Work()
 }
 

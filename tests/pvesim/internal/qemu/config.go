@@ -1,6 +1,8 @@
 package qemu
 
 import (
+	"crypto/sha1"
+	"fmt"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -46,6 +48,7 @@ func (v vm) write(conf *core.Config) error {
 		conf.Values["sockets"] = smp
 		delete(conf.Values, "cores")
 	}
+	keys := len(conf.Values) + len(conf.Pending)
 	for _, section := range []schema.Values{conf.Values, conf.Pending} {
 		for key := range section {
 			if err := v.normalise(section, key); err != nil {
@@ -53,11 +56,18 @@ func (v vm) write(conf *core.Config) error {
 			}
 		}
 	}
+	skipped := keys > len(conf.Values)+len(conf.Pending)
 	if changes := conf.CloudInit; cloudInitSlot(conf.Values, "") == "" {
 		conf.CloudInit = schema.Values{}
 		defer func() { conf.CloudInit = changes }()
 	}
-	return v.Write(core.VM, v.id, conf)
+	if err := v.Write(core.VM, v.id, conf); err != nil || !skipped {
+		return err
+	}
+	// A line that the parser skips is in the file all the same, until the next write.
+	stored := v.guest().Conf
+	stored.Digest = fmt.Sprintf("%x", sha1.Sum([]byte(stored.Digest)))
+	return nil
 }
 
 var (

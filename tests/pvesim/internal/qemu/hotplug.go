@@ -194,11 +194,12 @@ func (h hotplug) changeNIC(key string, nic schema.Values) error {
 
 func (h hotplug) changeDrive(d drive) error {
 	if d.isCloudInit() {
-		with := h.conf.Clone()
-		with.Values[d.key] = d.String()
-		if err := h.writeCloudInitImage(with.Values); err != nil {
+		with := h.conf.Values.Clone()
+		with[d.key] = d.String()
+		if err := h.writeCloudInitImage(with); err != nil {
 			return err
 		}
+		clear(h.conf.CloudInit)
 	}
 	if h.conf.Values.Has(d.key) {
 		old := driveAt(d.key, h.conf.Values[d.key])

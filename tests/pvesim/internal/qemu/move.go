@@ -52,7 +52,7 @@ func (v vm) checkMove() (*core.Config, drive, error) {
 	ref, parseErr := v.store.Parse(d.file())
 	_, targetErr := v.imageStorage(target)
 	return conf, d, cmp.Or(
-		failIf(!isDrive(key) && v.Version < schema.V82, "cannot move unused disk to another storage"),
+		failIf(!isDrive(key) && v.Version < schema.V82, "cannot move disk '%s', only configured disks can be moved to another storage", key),
 		core.CheckDigest(conf.Digest, v.Params["digest"]),
 		failIf(!conf.Values.Has(key), "disk '%s' does not exist", key),
 		failIf(d.isMedium(), "you can't move a cdrom"),

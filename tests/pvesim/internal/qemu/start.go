@@ -15,10 +15,12 @@ var startParams = schema.Object{
 	"skiplock": boolean, "timeout": natural, "machine": writableOptions["machine"], "force-cpu": schema.String(),
 	"stateuri": schema.String().MaxLen(128), "migratedfrom": nodeName, "targetstorage": schema.Format("storage-pair-list"),
 	"migration_type": enum("secure insecure"), "migration_network": schema.Format("CIDR"),
+	"with-conntrack-state": boolean.Since(schema.V90), "nets-host-mtu": schema.Pattern(`net\d+=\d+(,net\d+=\d+)*`).Since(schema.V91),
 }
 
 func (v vm) start() (any, error) {
-	err := v.checkRootParams("stateuri", "skiplock", "migratedfrom", "migration_type", "migration_network", "targetstorage", "force-cpu")
+	err := v.checkRootParams("stateuri", "skiplock", "migratedfrom", "migration_type", "migration_network", "targetstorage",
+		"force-cpu", "with-conntrack-state", "nets-host-mtu")
 	if err != nil {
 		return nil, err
 	}

@@ -136,7 +136,7 @@ func (u *update) checkLists() error {
 func (v vm) checkDigest(conf *core.Config, digest string) error {
 	word := "mismatch"
 	if v.Version < schema.V83 {
-		word = "missmatch" //nolint:misspell // PVE's spelling
+		word = "missmatch" // PVE's spelling
 	}
 	return failIf(digest != "" && digest != conf.Digest, "checksum %s (file change by other user?)", word)
 }
