@@ -1,6 +1,7 @@
 package pvesim_test
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
@@ -90,7 +91,7 @@ func TestALostAllocationShowsOnlyInTheDigest(t *testing.T) {
 	digest, _ := c.do("GET", vms+"/100/config", nil).object()["digest"].(string)
 	write := params{"scsi0": "local-lvm:0,import-from=local:import/debian-12.qcow2", "digest": digest}
 	first := c.doUnder(pvesim.HoldTask, "POST", vms+"/100/config", write)
-	require.Eventually(t, func() bool { return len(c.do("GET", taskPath(first.text())+"/log", nil).column("t")) > 0 }, time.Minute, time.Millisecond)
+	c.awaitInFlight(first)
 
 	live := c.do("GET", vms+"/100/config", nil).object()
 	assert.Equal(t, digest, live["digest"])
@@ -105,6 +106,42 @@ func TestALostAllocationShowsOnlyInTheDigest(t *testing.T) {
 	delete(write, "digest")
 	c.do("PUT", vms+"/100/config", write)
 	assert.Len(t, c.sim.Volumes(), 2)
+}
+
+// awaitInFlight waits until a held task has begun to log. It cannot be seen before it has its locks.
+func (c *client) awaitInFlight(r reply) {
+	c.t.Helper()
+	require.Eventually(c.t, func() bool {
+		return c.do("GET", taskPath(r.text())+"/log", nil).column("t")[0] != "no content"
+	}, time.Minute, time.Millisecond)
+}
+
+func TestThreeWaitingWritesBlockAllOthers(t *testing.T) {
+	c := start(t, pvesim.Options{TimeScale: frozen})
+	c.call("POST", vms, params{"vmid": "100"})
+	c.awaitInFlight(c.doUnder(pvesim.HoldTask, "POST", vms+"/100/config", params{"scsi0": "local-lvm:1"}))
+	var group errgroup.Group
+	for range 3 {
+		group.Go(func() error {
+			_, err := c.try("PUT", vms+"/100/config", params{"name": "a"})
+			return err
+		})
+	}
+	impatient := *c
+	impatient.http = &http.Client{Transport: c.http.Transport, Timeout: 200 * time.Millisecond}
+	require.Eventually(t, func() bool {
+		_, err := impatient.try("POST", "/pools", nil)
+		return err != nil
+	}, time.Minute, time.Millisecond)
+	assert.Equal(t, 200, c.do("GET", "/version", nil).Status, "reads have workers of their own")
+	c.sim.ReleaseTasks()
+	require.NoError(t, group.Wait())
+}
+
+func TestCallWaitsForTheStartThatACreateBegins(t *testing.T) {
+	c := start(t, pvesim.Options{TaskTime: 20 * time.Millisecond})
+	c.call("POST", vms, params{"vmid": "100", "start": "1"})
+	assert.True(t, c.sim.Guests()[0].Running)
 }
 
 func TestLockAndWarningFaults(t *testing.T) {

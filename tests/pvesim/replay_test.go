@@ -14,15 +14,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"idem.pve/tests/pvesim"
 	"idem.pve/tests/pvesim/internal/storage"
 )
-
-// leftOut names the recorded routes that the simulator does not have, as "METHOD /last/segments".
-var leftOut = []string{}
 
 type step struct {
 	Method, Path, Auth, Encoding, Note string
@@ -41,7 +37,7 @@ type step struct {
 	Varies bool
 }
 
-// TestReplay sends what was recorded from PVE's own code and expects the same answers.
+// TestReplay sends what was recorded from PVE's own code and expects the same answers. No route is left out.
 // PVESIM_TRANSCRIPTS may name another folder of recordings.
 func TestReplay(t *testing.T) {
 	files, err := filepath.Glob(filepath.Join(cmp.Or(os.Getenv("PVESIM_TRANSCRIPTS"), "testdata/transcripts"), "*-*.json"))
@@ -100,12 +96,6 @@ func (r *replay) play(s step, name string) {
 	got, err := r.send(s)
 	require.NoError(r.t, err, name)
 	r.sim.Idle()
-	for _, route := range leftOut {
-		if method, end, _ := strings.Cut(route, " "); s.Method == method && strings.HasSuffix(s.Path, end) {
-			assert.Equal(r.t, 501, got.Status, "%s is not left out any more", route)
-			return
-		}
-	}
 	want := map[string]any{"status": s.Status, "reason": s.Reason, "body": s.Body}
 	have := map[string]any{"status": got.Status, "reason": got.Reason, "body": got.Body}
 	if s.Task != nil && strings.HasPrefix(got.text(), "UPID:") {

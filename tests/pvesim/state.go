@@ -23,14 +23,14 @@ type Volume struct {
 }
 
 // Call makes a request as root@pam, without HTTP and without recording it. It returns the reply's data
-// as encoding/json decodes it, after waiting for the task, whose failure is the error.
+// as encoding/json decodes it, after waiting for the task and any that it starts. Their failure is the error.
 func (s *Sim) Call(method, path string, params map[string]string) (any, error) {
 	call := core.Call{Method: method, Path: path, Params: url.Values{}, User: core.Root}
 	for key, value := range params {
 		call.Params.Set(key, value)
 	}
 	reply, task, err := s.cluster.Serve(call)
-	if err == nil && task != nil {
+	for ; err == nil && task != nil; task = task.Next {
 		<-task.Done()
 		err = task.Err()
 	}

@@ -32,12 +32,12 @@ type flags struct {
 func main() {
 	var f flags
 	command := kong.Parse(&f, kong.Name("pvesim"), kong.Description("Serve a simulated Proxmox VE cluster."))
-	command.FatalIfErrorf(serve(f))
-}
-
-func serve(f flags) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	command.FatalIfErrorf(serve(ctx, f))
+}
+
+func serve(ctx context.Context, f flags) error {
 	options := pvesim.Options{
 		Listen: f.Listen, Version: f.PVEVersion, DataDir: f.Data, Nodes: f.Nodes,
 		Latency: f.Latency, TaskTime: f.TaskTime, TimeScale: f.TimeScale,

@@ -2,7 +2,7 @@ package access
 
 import (
 	"crypto/hmac"
-	"crypto/sha1" //nolint:gosec // TOTP is defined with SHA-1.
+	"crypto/sha1"
 	"encoding/base32"
 	"encoding/binary"
 	"fmt"

@@ -89,7 +89,7 @@ type Cluster struct {
 	Access     Access
 
 	mu      sync.Mutex
-	ctx     context.Context //nolint:containedctx // the cluster's lifetime
+	ctx     context.Context // the cluster's lifetime
 	cancel  context.CancelFunc
 	routes  routeTree
 	guests  map[int]*Guest

@@ -1,7 +1,7 @@
 package core
 
 import (
-	"crypto/sha1" //nolint:gosec // PVE's digest is SHA-1.
+	"crypto/sha1"
 	"encoding/hex"
 	"fmt"
 	"maps"
@@ -203,7 +203,7 @@ func (c *Config) asReadBack(kind *Kind) (*Config, error) {
 			}
 		}
 	}
-	sum := sha1.Sum(file) //nolint:gosec // PVE's digest is SHA-1.
+	sum := sha1.Sum(file)
 	stored.Digest = hex.EncodeToString(sum[:])
 	return stored, nil
 }

@@ -69,7 +69,7 @@ type Request struct {
 	Reply  Reply // for keys beside "data"
 	Task   *Task // nil in a handler
 
-	ctx    context.Context //nolint:containedctx // the process's lifetime
+	ctx    context.Context // the process's lifetime
 	fault  Fault
 	fromHA bool
 	held   map[flockID]bool

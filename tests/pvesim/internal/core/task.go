@@ -17,6 +17,7 @@ type Task struct {
 	Started, Ended             time.Time
 	Exit                       string // empty while the task runs
 	Log                        []string
+	Next                       *Task // the task that this one started, if any
 
 	warnings int
 	worked   bool
@@ -63,6 +64,7 @@ func (c *Cluster) FindTask(upid string) *Task { return c.byUPID[upid] }
 // If Fork fails, work never runs: as in PVE, do not clean up after that.
 func (r *Request) Fork(taskType, id string, work func(r *Request) error) (string, error) {
 	child := *r
+	child.forked = nil
 	child.Task = r.newTask(taskType, id)
 	child.ctx, child.Task.stop = context.WithCancel(r.Cluster.ctx)
 	child.Params, child.held = r.Params.Clone(), maps.Clone(r.held)
@@ -103,6 +105,7 @@ func (r *Request) runTask(work func(*Request) error) {
 	if err == nil && !r.Task.worked {
 		err = r.Work()
 	}
+	r.Task.Next = r.forked
 	for id := range r.held {
 		r.release(id)
 	}

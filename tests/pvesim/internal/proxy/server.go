@@ -51,7 +51,7 @@ type Config struct {
 type Server struct {
 	Config
 
-	ctx         context.Context //nolint:containedctx // the server's lifetime
+	ctx         context.Context // the server's lifetime
 	cancel      context.CancelFunc
 	listener    net.Listener
 	connections sync.WaitGroup

@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -24,8 +23,8 @@ func (p Problems) String() string {
 	return strings.Join(lines, "\n")
 }
 
-// Errorf returns an error with one of PVE's texts, which need not follow Go's style.
-func Errorf(format string, args ...any) error { return errors.New(fmt.Sprintf(format, args...)) } //nolint:staticcheck,revive // fmt.Errorf would have its texts linted.
+// Errorf returns an error with one of PVE's texts.
+func Errorf(format string, args ...any) error { return fmt.Errorf(format, args...) }
 
 var (
 	integerPattern = regexp.MustCompile(`^[+-]?\d+$`)
