@@ -19,6 +19,7 @@ type Guest struct {
 	Lock   string
 	Pool   string
 	HA     bool
+	Asked  bool // QEMU was asked for Status, so `running` does not hide `paused`
 }
 
 // Path returns the API path of the guest, or of something under it.
@@ -62,7 +63,7 @@ func (l listed) guest() Guest {
 	return Guest{
 		Type: string(l.Type), VMID: l.VMID.Int(), Node: string(l.Node), Name: string(l.Name),
 		Status: Power(string(l.Status), string(l.QMPStatus)), Lock: string(l.Lock), Pool: string(l.Pool),
-		HA: l.HAState != "" && l.HAState != "ignored",
+		HA: l.HAState != "" && l.HAState != "ignored", Asked: l.QMPStatus != "",
 	}
 }
 

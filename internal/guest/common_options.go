@@ -31,7 +31,7 @@ const (
 var CommonOptions = option.Table{
 	{Name: "description", Type: option.Text, MaxLen: 8192, Hot: option.Always, Privilege: "VM.Config.Options",
 		Doc: "Notes about the guest, which the web interface shows as Markdown; an empty text clears them."},
-	{Name: "tags", Type: option.Tags, Sep: ";", Same: sameOnceLowered, Hot: option.Always, Privilege: "VM.Config.Options",
+	{Name: "tags", Type: option.Tags, Sep: ";", Hot: option.Always, Privilege: "VM.Config.Options",
 		Pattern: `\w[\w+.-]*`, Form: "a tag of letters, digits and _ + . -, and start with a letter, a digit or _",
 		Doc: "All of the guest's tags, in any order; an empty list clears them."},
 	{Name: "onboot", Type: option.Bool, Implied: "0", Hot: option.Always, Privilege: "VM.Config.Options",
@@ -50,13 +50,6 @@ var CommonOptions = option.Table{
 		Doc: "An executable snippet that the node runs as the guest starts and stops."},
 	{Name: "template", Type: option.Bool, Local: true, Privilege: "VM.Allocate",
 		Doc: "Turn the guest into a template, which cannot be undone."},
-}
-
-// sameOnceLowered allows for PVE storing tags in lower case, as it does unless the datacenter says otherwise.
-func sameOnceLowered(want, live string) bool {
-	lowered := option.Words(strings.ToLower(want))
-	slices.Sort(lowered)
-	return slices.Equal(slices.Compact(lowered), option.Words(live))
 }
 
 // CPUUnitsOption returns the row of cpuunits, whose range differs between the guest types.

@@ -1,0 +1,260 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"idem.pve/internal/cluster"
+	"idem.pve/internal/module"
+	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
+)
+
+// A goal is what must be seen after a write whose task ends before the work does.
+type goal struct {
+	power    string // under HA a task only files a request
+	reboot   bool   // a VM's reboot task ends when the VM is down
+	node     string
+	up       bool // on that node
+	template bool // a container's conversion does not tell its task
+}
+
+// settleTime is how long HA or a reboot may take, beyond the shutdown itself, unless `timeout` says otherwise.
+const settleTime = 10 * time.Minute
+
+// Apply implements idem.Resource.
+func (r *run) Apply(ctx context.Context, step idem.Step) error {
+	w := writeOf(step)
+	defer r.env.Memo.Forget()
+	var before status
+	if w.until.reboot {
+		var err error
+		if before, err = r.status(ctx, w.guest); err != nil {
+			return err
+		}
+	}
+	for i, call := range w.calls {
+		reply, err := r.client.Do(ctx, call)
+		for _, warning := range reply.Warnings {
+			r.note("%s: %s", step.Summary, warning)
+		}
+		if w.until.reboot && err != nil && r.rebooted(ctx, w, before, err) {
+			if len(w.calls) > 1 && i < len(w.calls)-1 {
+				continue
+			}
+			if strings.HasSuffix(call.Path, "/reboot") {
+				break
+			}
+		}
+		if err != nil && !r.heldBack(err) {
+			return r.failure(ctx, step, err, i > 0)
+		}
+		if strings.HasSuffix(call.Path, "/shutdown") && w.until.reboot && (w.guest.HA || byHA(reply)) {
+			if err := r.awaitPower(ctx, w.guest, stopped); err != nil {
+				return err
+			}
+		}
+		w.guest.HA = w.guest.HA || byHA(reply)
+	}
+	if w.creates {
+		r.pinned = &w.guest
+	}
+	return r.await(ctx, w)
+}
+
+func byHA(reply pve.Reply) bool {
+	return reply.Task != "" && strings.HasPrefix(reply.Task.Type(), "ha")
+}
+
+// rebooted reports whether the guest went down although the reply was lost. No config would show it later.
+func (r *run) rebooted(ctx context.Context, w *write, before status, cause error) bool {
+	if pve.KindOf(cause) != pve.Uncertain || r.settle(ctx, w.guest) != nil {
+		return false
+	}
+	now, err := r.status(ctx, w.guest)
+	return err == nil && now.PID != before.PID
+}
+
+// heldBack reports whether an error only says that a running VM refused a hot-plug. PVE keeps that change as pending.
+func (r *run) heldBack(err error) bool {
+	e, ok := errors.AsType[*pve.Error](err)
+	if !ok {
+		return false
+	}
+	lines := slices.Concat([]string{e.Message}, e.Log)
+	for _, key := range idem.Keys(e.Fields) {
+		lines = append(lines, key+": "+e.Fields[key])
+	}
+	lines = slices.DeleteFunc(lines, func(line string) bool { return !strings.Contains(line, "hotplug problem") })
+	for _, line := range lines {
+		r.note("the running VM refused a change, which is now pending: %s", strings.TrimSpace(line))
+	}
+	return len(lines) > 0
+}
+
+// overtaken are PVE's words for a write that somebody else has just made needless.
+var overtaken = []string{
+	"already running", "not running", "convert a template to a template", "already at specified size", "already a pool member",
+	"Configuration file", "target is local node",
+}
+
+// failure decides what follows from a failed write. partly says that earlier requests of its step went through.
+func (r *run) failure(ctx context.Context, step idem.Step, err error, partly bool) error {
+	w, kind := writeOf(step), pve.KindOf(err)
+	explained := r.explain(step, err)
+	if ctx.Err() != nil {
+		return explained
+	}
+	var waitErr error
+	switch {
+	case kind == pve.Uncertain:
+		waitErr = r.settle(ctx, w.guest)
+	case kind == pve.Exists:
+		r.contested[w.guest.VMID] = true
+	case kind == pve.Locked && w.waitsOn != nil:
+		waitErr = r.awaitUnlock(ctx, *w.waitsOn)
+	case slices.ContainsFunc(overtaken, func(words string) bool { return strings.Contains(err.Error(), words) }):
+		return &idem.Retry{Err: explained, Uncertain: partly}
+	}
+	if waitErr != nil {
+		return fmt.Errorf("%s: %w", step.Summary, waitErr)
+	}
+	err = module.Retryable(explained)
+	if retry, ok := errors.AsType[*idem.Retry](err); ok && partly {
+		retry.Uncertain = true
+	}
+	return err
+}
+
+// settle waits for the guest's running tasks, one of which may be that of a request whose reply was lost.
+func (r *run) settle(ctx context.Context, g cluster.Guest) error {
+	if err := r.awaitTasks(ctx, g.Node, func(task pve.UPID) bool { return concerns(task, g) }); pve.KindOf(err) == pve.StillRunning {
+		return err
+	}
+	return nil
+}
+
+// explain puts PVE's error in terms of the task's options.
+func (r *run) explain(step idem.Step, err error) error {
+	w := writeOf(step)
+	e, ok := errors.AsType[*pve.Error](err)
+	switch {
+	case !ok:
+	case e.Kind == pve.Denied && e.Privilege != "":
+		return fmt.Errorf("%s: needs %s on %s, which this login lacks; grant it to the user and to its token, or leave the option out (%s: %w)",
+			blamed(w.blame, e.Privilege), e.Privilege, e.ACLPath, step.Summary, err)
+	case e.Kind == pve.Denied || e.Kind == pve.RootOnly:
+		return fmt.Errorf("%s: %s: %w", blamed(w.blame, ""), step.Summary, err)
+	case len(e.Fields) > 0 && (step.Action == "create" || step.Action == "update"):
+		var paths []string
+		for _, key := range idem.Keys(e.Fields) {
+			path, _ := r.kind.locate(key)
+			paths = append(paths, path)
+		}
+		return fmt.Errorf("%s: PVE refused the value (%s: %w)", strings.Join(paths, ", "), step.Summary, err)
+	case (w.until.power == stopped || w.until.reboot) && e.Task != "" && e.Kind == pve.Other && !r.allows(hazardForceStop):
+		return fmt.Errorf("%s: %w; if the guest ignores the request, raise shutdown_timeout, or add `allow: [force_stop]` to pull the plug", step.Summary, err)
+	}
+	return fmt.Errorf("%s: %w", step.Summary, err)
+}
+
+// blamed returns the options of a request that need a privilege, or all of them if we cannot tell.
+func blamed(blames []blame, privilege string) string {
+	var all, likely []string
+	for _, b := range blames {
+		all = append(all, b.path)
+		switch {
+		case b.privilege != "" && strings.Contains(privilege, b.privilege),
+			strings.HasPrefix(privilege, "SDN.") && strings.HasPrefix(b.path, "networks"),
+			strings.HasPrefix(privilege, "Datastore.") && (b.privilege == "VM.Config.Disk" || b.privilege == "VM.Config.CDROM"),
+			strings.HasPrefix(privilege, "Mapping.") && (strings.HasPrefix(b.path, "hostpci") || strings.HasPrefix(b.path, "usb")):
+			likely = append(likely, b.path)
+		}
+	}
+	if likely == nil {
+		likely = all
+	}
+	return strings.Join(likely, ", ")
+}
+
+// await waits for what a write's task does not.
+func (r *run) await(ctx context.Context, w *write) error {
+	g := w.guest
+	switch {
+	case w.until.template:
+		return r.awaitConversion(ctx, g)
+	case w.until.node != "":
+		return r.awaitArrival(ctx, g, w.until)
+	case w.until.power != "" && (g.HA || w.until.reboot):
+		return r.awaitPower(ctx, g, w.until.power)
+	}
+	return nil
+}
+
+func (r *run) awaitPower(ctx context.Context, g cluster.Guest, want string) error {
+	limit, seen := r.env.Timeout(settleTime+time.Duration(r.args.Int("shutdown_timeout"))*time.Second), ""
+	err := poll(ctx, limit, func() (bool, error) {
+		now, err := r.status(ctx, g)
+		if pve.KindOf(err) == pve.NotFound { // HA has chosen another node
+			var resources *cluster.Resources
+			if resources, err = cluster.ReadResources(ctx, r.client); err != nil {
+				return false, err
+			}
+			var exists bool
+			g, exists = resources.Guest(g.VMID)
+			return !exists, nil
+		}
+		seen = now.power()
+		return seen == want || want == running && seen == paused, err
+	})
+	if err != nil {
+		return fmt.Errorf("%s was to be %s and is still %s: %w; PVE or its HA manager still has the request", g, want, seen, err)
+	}
+	return nil
+}
+
+func (r *run) awaitArrival(ctx context.Context, g cluster.Guest, until goal) error {
+	r.pinned.Node = until.node
+	if !g.HA {
+		return nil
+	}
+	idleSince := time.Now()
+	err := poll(ctx, r.env.Timeout(forever), func() (bool, error) {
+		resources, err := cluster.ReadResources(ctx, r.client)
+		if err != nil {
+			return false, err
+		}
+		now, _ := resources.Guest(g.VMID)
+		if now.Lock != "" {
+			idleSince = time.Now()
+		} else if time.Since(idleSince) > settleTime {
+			return false, errTimeout
+		}
+		return now.Node == until.node && now.Lock == "", nil
+	})
+	if err != nil {
+		return fmt.Errorf("HA has not moved %s to %s: %w; see `ha-manager status` and the migration's task log", g, until.node, err)
+	}
+	if g.Node = until.node; until.up {
+		return r.awaitPower(ctx, g, running)
+	}
+	return nil
+}
+
+// awaitConversion finds the task that makes a container a template, which PVE starts without returning it.
+func (r *run) awaitConversion(ctx context.Context, g cluster.Guest) error {
+	query := pve.Params{"source": "all", "vmid": strconv.Itoa(g.VMID), "typefilter": "vztemplate"}
+	tasks, err := r.tasks(ctx, g.Node, query, func(pve.UPID) bool { return true })
+	if err != nil || len(tasks) == 0 {
+		return err
+	}
+	if _, err := r.client.Wait(ctx, tasks[0]); err != nil { // the newest
+		return module.Retryable(fmt.Errorf("make %s a template: %w", g, err))
+	}
+	return nil
+}

@@ -1,0 +1,218 @@
+package guest
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"idem.pve/internal/cluster"
+	"idem.pve/internal/option"
+	"idem.pve/internal/volume"
+	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
+)
+
+// inTransit is the last line of a clone's description until it has reached its node. PVE clones onto another
+// node only through shared storage, so others are cloned in place and migrated; a run that is killed in between
+// leaves this line, by which the next one tells the clone from a guest that somebody moved on purpose.
+const inTransit = "idem.pve: this clone is on its way to another node."
+
+// unmarked returns the description without the inTransit line, and whether it had one.
+func (p *planner) unmarked() (string, bool) {
+	text, marked := strings.CutSuffix(strings.TrimSpace(p.guest.Value("description")), inTransit)
+	return strings.TrimSpace(text), marked && p.clone != nil
+}
+
+func (p *planner) planClone() {
+	step := idem.Step{Action: "clone", Summary: "clone " + p.label(),
+		Changes: []idem.Change{{Path: "clone.source", After: p.clone.Str("source")}}}
+	source, ok := p.cloneSource()
+	if !ok {
+		return
+	}
+	if source == nil {
+		p.assumeGuest()
+		p.add(step, write{})
+		return
+	}
+	node := p.placeNew(source.Node)
+	if node == "" {
+		return
+	}
+	p.guest = p.newState(source.Node)
+	p.guest.origin = &source.Guest
+	p.checkPool()
+	if !p.copyConfig(source) {
+		return
+	}
+	g, full := p.guest, p.clone.Bool("full") || !p.clone.Has("full") && !source.isTemplate()
+	p.checkClone(source, full)
+	params := optional(pve.Params{"newid": strconv.Itoa(p.live.freeID)}, p.clone, "full", "storage", "format", "snapname")
+	if p.name != "" {
+		params[p.kind.nameKey()], g.Current[p.kind.nameKey()] = p.name, p.name
+		step.Changes = append(step.Changes, idem.Change{Path: "name", After: p.name})
+	}
+	if p.pool != "" {
+		params["pool"] = p.pool
+	}
+	if node != source.Node {
+		p.routeClone(params, node, full)
+	}
+	if params["storage"] != "" {
+		p.checkStorage("clone.storage", g.Node, params["storage"], params["format"])
+	}
+	p.predictCopies(params["storage"], params["format"], full)
+	p.add(step, write{
+		creates: true, waitsOn: &source.Guest, blame: []blame{{"clone", "VM.Clone"}},
+		calls: []pve.Call{{Method: http.MethodPost, Path: source.Path("clone"), Params: params}},
+	})
+}
+
+// cloneSource returns the source, or nil if check mode must do without.
+func (p *planner) cloneSource() (*State, bool) {
+	ref := p.clone.Str("source")
+	if ref == option.Unknown {
+		return nil, true
+	}
+	source, err := p.other(p.kind.Type, ref, p.node)
+	if !p.answered("clone.source", err) {
+		return nil, false
+	}
+	if source == nil {
+		p.prerequisite("clone.source", "there is no %s %s that this login may see; check the name and VM.Audit", p.kind.noun(), ref)
+	}
+	return source, true
+}
+
+// copyConfig predicts the clone's config: that of the source or its snapshot, less what is the source's alone.
+func (p *planner) copyConfig(source *State) bool {
+	config := source.Current
+	if name := p.clone.Str("snapname"); name != "" {
+		snapshots, err := p.snapshots(source.Guest)
+		if !p.answered("clone.snapname", err) {
+			return false
+		}
+		if snapshots[name] == nil {
+			p.prerequisite("clone.snapname", "%s has no snapshot %s; it has [%s]", source.Guest, name, strings.Join(idem.Keys(snapshots), ", "))
+		} else {
+			config = map[string]string{}
+			for key, value := range snapshots[name] {
+				config[key] = string(value)
+			}
+		}
+	}
+	for key, value := range config {
+		if slices.Contains(internalKeys, key) || volume.IsUnused(key) || strings.TrimSpace(value) == "" {
+			continue
+		}
+		if _, row := p.kind.locate(key); row.Fields.Find("mac") != nil {
+			fields := p.fieldsOf(key, value)
+			fields[row.Fields.Find("mac").PVEKey()] = option.Unknown
+			value, _ = fields.Format(row.BareKey())
+		}
+		p.guest.Current[key] = value
+	}
+	return true
+}
+
+func (p *planner) checkClone(source *State, full bool) {
+	if !full && !source.isTemplate() {
+		p.prerequisite("clone.full", "%s is no template, so it has no linked clones; say `full: true`", source.Guest)
+	}
+	for _, name := range []string{"storage", "format"} {
+		if !full && p.clone.Has(name) {
+			p.refuse("clone."+name, "has no effect on a linked clone, which stays with its template; say `full: true`, or remove it")
+		}
+	}
+	if !p.kind.isVM() && source.isUp() && !p.clone.Has("snapname") {
+		p.prerequisite("clone.source", "%s runs, and PVE then clones only a snapshot; stop it, or give `snapname`", source.Guest)
+	}
+	for _, slot := range p.slots() {
+		if v := p.volumeIn(slot); v.IsPath() && !v.IsCD() {
+			p.refuse("clone.source", "PVE cannot clone %s, whose %s is %s on the node; remove that from the source", source.Guest, slot, v.ID)
+		}
+	}
+}
+
+// routeClone gets the clone to another node than its source's: at once if all storage is shared, else by a migration.
+func (p *planner) routeClone(params pve.Params, node string, full bool) {
+	g := p.guest
+	storages, err := p.storages(g.Node)
+	if !p.answered("node", err) {
+		return
+	}
+	isLocal := func(storage string) bool { return storage != "" && !storages[storage].Shared }
+	if !isLocal(params["storage"]) && !slices.ContainsFunc(p.slots(), func(slot string) bool { return isLocal(p.volumeIn(slot).Storage()) }) {
+		params["target"], g.Node = node, node
+		return
+	}
+	if !full {
+		p.refuse("node", "a linked clone cannot leave %s, where its template is on local storage; "+
+			"say `clone.full: true`, or keep a template of that name on %s", g.Node, node)
+	}
+	if _, here := storages[params["storage"]]; !here {
+		delete(params, "storage") // the migration takes the volumes there
+	}
+	params["description"] = strings.TrimSpace(strings.TrimSpace(g.Current["description"]) + "\n\n" + inTransit)
+	g.Current["description"] = params["description"]
+}
+
+// predictCopies gives each volume of the clone a name that only the apply can know.
+func (p *planner) predictCopies(storage, format string, full bool) {
+	for _, slot := range p.slots() {
+		v := p.volumeIn(slot)
+		if v.IsCD() || v.Storage() == "" {
+			continue
+		}
+		kept := cmp.Or(format, v.Format())
+		if !full && strings.Contains(v.ID.Name(), ".") {
+			kept = "qcow2" // a linked clone on file storage
+		}
+		p.predictMove(slot, cmp.Or(storage, v.Storage()), kept)
+	}
+}
+
+// isLinked reports whether a volume leans on a template's. LVM-thin does not show it, so the task's word counts too.
+func (p *planner) isLinked(v volume.Volume) bool {
+	if p.clone == nil || p.clone.Bool("full") || v.ID.IsCloudInit() || v.ID.Base() != "" {
+		return v.ID.Base() != ""
+	}
+	if p.clone.Has("full") {
+		return true
+	}
+	if !p.did("clone") {
+		return false
+	}
+	source, _ := p.other(p.kind.Type, p.clone.Str("source"), p.node)
+	return source != nil && source.isTemplate()
+}
+
+// planTemplate converts the guest, last of all, since that freezes its volumes.
+func (p *planner) planTemplate() {
+	g := p.guest
+	if g.isTemplate() && p.args.Has("template") && !p.args.Bool("template") {
+		p.refuse("template", "%s is a template, which PVE cannot undo; make a full clone of it instead", g.Guest)
+	}
+	if g.isTemplate() || !p.args.Bool("template") || !p.needStopped("template", "becoming a template") {
+		return
+	}
+	step := idem.Step{Action: "template", Summary: "make " + p.label() + " a template",
+		Changes: []idem.Change{{Path: "template", Before: "false", After: "true"}}}
+	if snapshots := p.ownSnapshots("template"); len(snapshots) > 0 {
+		p.refuse("template", "PVE converts no guest that has snapshots; delete %s first", strings.Join(idem.Keys(snapshots), ", "))
+	}
+	for _, slot := range p.slots() {
+		path, _ := p.kind.locate(slot)
+		switch v := p.volumeIn(slot); {
+		case v.IsPath() && !p.kind.isVM():
+			p.refuse("template", "PVE converts no container that has a bind mount; remove %s first", path)
+		case v.Storage() != "" && v.Props["media"] != "cdrom" && !volume.IsUnused(slot):
+			step.Hazards = append(step.Hazards, p.breaks(path, v, "the conversion to a template, which renames it,")...)
+			p.predictMove(slot, v.Storage(), v.Format())
+		}
+	}
+	g.Current["template"] = "1"
+	p.add(step, write{calls: p.post(nil, "template"), until: goal{template: g.Type == cluster.LXC}, blame: []blame{{"template", "VM.Allocate"}}})
+}

@@ -1,0 +1,149 @@
+package guest
+
+import (
+	"cmp"
+	"slices"
+
+	"idem.pve/internal/option"
+	"idem.pve/internal/volume"
+	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
+)
+
+// planRescue cancels the pending deletion of each volume that the task wants kept, before any step lets PVE carry it out.
+func (p *planner) planRescue() {
+	var edits []edit
+	for _, slot := range idem.Keys(p.guest.Deletes) {
+		w, named := p.volumes[slot]
+		if named && (w.State == volume.Present || w.State == volume.Detached && p.guest.Deletes[slot]) {
+			path, _ := p.kind.locate(slot)
+			edits = append(edits, edit{key: slot, path: path, revert: true, privilege: "VM.Config.Disk",
+				changes: []idem.Change{{Path: path + ".state", Before: "absent (pending)", After: volume.Present}}})
+		}
+	}
+	p.update(edits, write{})
+}
+
+// planRemovals empties the slots that the task wants empty, and those that it prunes.
+func (p *planner) planRemovals() {
+	for _, step := range p.done {
+		if w := writeOf(step); w.doomed {
+			p.finish(step.Slot, w.detached)
+		}
+	}
+	// The unused slots go first, so that none is meant that a detach of this run fills.
+	slots := p.slots()
+	for _, unused := range []bool{true, false} {
+		for _, slot := range slots {
+			if w, named := p.volumes[slot]; volume.IsUnused(slot) != unused {
+				continue
+			} else if named && w.State != volume.Present {
+				p.empty(w)
+			} else if !named && p.prunes(slot) {
+				p.empty(volume.Want{Slot: slot, Path: "prune", State: volume.Detached})
+			}
+		}
+	}
+}
+
+func (p *planner) prunes(slot string) bool {
+	_, row := p.kind.locate(slot)
+	if !slices.Contains(p.args.List("prune"), row.Name) || volume.IsUnused(slot) || volume.IsFirmware(slot) {
+		return false
+	}
+	v := p.volumeIn(slot)
+	return v.IsCD() || v.IsPath() || v.OwnedBy(p.guest.VMID) && !v.ID.IsCloudInit()
+}
+
+// empty takes the volume out of one slot.
+func (p *planner) empty(w volume.Want) {
+	g, v, at := p.guest, p.volumeIn(w.Slot), cmp.Or(w.Path, "state")
+	destroys := w.State == volume.Absent && v.OwnedBy(g.VMID) && !v.ID.IsCloudInit()
+	forced, pending := g.Deletes[w.Slot]
+	switch {
+	case v.ID == "":
+		return
+	case w.Volume != "" && w.Volume != option.Unknown && w.Volume != v.ID:
+		p.warn("%s: %s holds %s and not %s, so it is left alone", at, w.Slot, v.ID, w.Volume)
+		return
+	case destroys && !p.kind.isVM() && !volume.IsUnused(w.Slot) && !p.needStopped(at, "destroying a mount point"):
+		return
+	case pending && g.isUp() && (forced || !destroys):
+		return
+	case v.IsPath() && !p.kind.isVM():
+		p.needRoot(at, LogInAsRoot)
+	}
+	var hazards []idem.Hazard
+	if destroys {
+		hazards = p.checkDestruction(at, w.Slot, v)
+		p.unprotect(at, "losing a volume", true)
+	} else {
+		p.unprotect(at, "removing a drive or mount point", false)
+	}
+	if volume.IsUnused(w.Slot) || destroys && p.kind.isVM() && g.Current[w.Slot] != "" {
+		p.drop(w.Slot, w.Slot, v, hazards)
+		return
+	}
+	path, _ := p.kind.locate(w.Slot)
+	p.writeConfig(idem.Step{Action: "detach", Slot: w.Slot, Summary: "detach " + w.Slot, Hazards: hazards,
+		Changes: []idem.Change{{Path: path, Before: string(v.ID), After: "(detached)"}}},
+		[]edit{p.removal(w.Slot)}, nil, write{detached: v.ID, doomed: w.State == volume.Absent})
+	if w.State == volume.Absent {
+		p.finish(w.Slot, v.ID)
+	} else if spare := g.unusedSlot(v.ID); p.volumes[spare].State == volume.Absent && p.volumes[spare].Volume == "" {
+		p.refuse(at, "%s would become %s, which this task destroys; say `absent` if you mean that, or take %[2]s out of the task", w.Slot, spare)
+	}
+}
+
+func (p *planner) removal(slot string) edit {
+	path, _ := p.kind.locate(slot)
+	return edit{key: slot, path: path, privilege: "VM.Config.Disk", hot: p.plugsHot(slot) && !volume.IsMount(slot)}
+}
+
+// finish removes the unusedN that a volume became on its way out of a slot that is to be absent.
+func (p *planner) finish(slot string, id pve.VolumeID) {
+	if spare := p.guest.unusedSlot(id); spare != "" {
+		p.drop(slot, spare, volume.Volume{ID: id}, nil)
+	}
+}
+
+// drop deletes a key for good, and with it the volume if the guest owns it.
+func (p *planner) drop(slot, key string, v volume.Volume, hazards []idem.Hazard) {
+	g := p.guest
+	path, _ := p.kind.locate(slot)
+	step := idem.Step{Action: "delete", Slot: slot, Summary: "destroy the volume of " + slot, Hazards: hazards,
+		Changes: []idem.Change{{Path: path, Before: string(v.ID), After: "(destroyed)"}}}
+	if !v.OwnedBy(g.VMID) {
+		step.Action, step.Summary = "detach", "forget the borrowed volume of "+slot
+		step.Changes[0].After = "(forgotten)"
+	}
+	var force pve.Params
+	if !volume.IsUnused(key) {
+		force = pve.Params{"force": "1"} // one request, so that no killed run leaves the volume behind
+	}
+	p.writeConfig(step, []edit{p.removal(key)}, force, write{})
+	if _, held := g.Deletes[key]; held {
+		g.Deletes[key] = true
+	}
+	if force != nil {
+		delete(g.Current, g.unusedSlot(v.ID))
+	}
+}
+
+func (p *planner) checkDestruction(at, slot string, v volume.Volume) []idem.Hazard {
+	if v.IsFuture() {
+		return nil
+	}
+	for _, other := range idem.Keys(p.volumes) {
+		if w := p.volumes[other]; w.State == volume.Present && w.Volume == v.ID {
+			p.refuse(at, "would destroy %s, which this task wants in %s; use `state: detached` to move it there", v.ID, other)
+		}
+	}
+	for _, other := range p.slots() {
+		if other != slot && p.volumeIn(other).ID == v.ID {
+			p.refuse(at, "would destroy %s, which is also attached as %s; use `state: detached`", v.ID, other)
+		}
+	}
+	p.checkSnapshots(at, v.ID, p.ownSnapshots(at))
+	return p.breaks(at, v, "destroying it")
+}

@@ -1,0 +1,141 @@
+package guest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"idem.pve/internal/cluster"
+	"idem.pve/internal/option"
+	"idem.pve/internal/volume"
+	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
+)
+
+// checkStorage checks that a node can make the guest's volumes on a storage, in a format if one is given.
+func (p *planner) checkStorage(path, node, id, format string) {
+	if node == "" || id == option.Unknown {
+		return
+	}
+	storages, err := p.storages(node)
+	if !p.answered(path, err) {
+		return
+	}
+	storage, ok := storages[id]
+	suitable := storages.Holding(p.kind.content())
+	switch {
+	case !ok:
+		p.refuse(path, "node %s has no storage %s, or this login lacks Datastore.AllocateSpace on /storage/%[2]s; it can use [%s]",
+			node, id, strings.Join(suitable, ", "))
+	case !slices.Contains(suitable, id):
+		p.refuse(path, "%s does not take `%s` content; enable that in PVE, or use one of [%s]", id, p.kind.content(), strings.Join(suitable, ", "))
+	case format != "" && !volume.Keeps(storage.Type, format):
+		p.refuse(strings.TrimSuffix(path, "storage")+"format", "%s is %s storage, which cannot hold %s; use raw, or a file storage", id, storage.Type, format)
+	}
+}
+
+// storageType returns the type of a storage of the guest's node, or "" if it is not known.
+func (p *planner) storageType(id string) string {
+	if p.guest.Node == "" {
+		return ""
+	}
+	storages, _ := p.storages(p.guest.Node)
+	return storages[id].Type
+}
+
+// isShared reports whether other nodes may see a storage. One that is hidden from us may be.
+func (p *planner) isShared(node, id string) bool {
+	storages, _ := p.storages(node)
+	storage, visible := storages[id]
+	return storage.Shared || !visible
+}
+
+// predictMove gives the volume in a slot a new name on a storage, in the format if the storage can hold it.
+func (p *planner) predictMove(slot, storage, format string) {
+	v := p.volumeIn(slot)
+	if storage != v.Storage() && !volume.Keeps(p.storageType(storage), format) {
+		format = "raw"
+	}
+	if v.ID.IsCloudInit() {
+		v.ID = volume.FutureCloudInit(storage)
+	} else if v.ID = volume.Future(storage); volume.IsDisk(slot) || volume.IsFirmware(slot) {
+		v = v.With("format", format)
+	}
+	p.predictVolume(slot, v)
+}
+
+// predictVolume notes what a move or a resize makes of a slot.
+func (p *planner) predictVolume(slot string, v volume.Volume) {
+	config := p.guest.Current
+	if _, pending := p.guest.Pending[slot]; pending {
+		config = p.guest.Pending
+	}
+	config[slot], _ = v.Text()
+}
+
+// breaks returns a hazard for each other guest that uses a volume which a step destroys, moves or renames.
+func (p *planner) breaks(path string, v volume.Volume, what string, except ...int) []idem.Hazard {
+	g := p.guest
+	isNew := v.OwnedBy(g.VMID) && p.did("create", "clone") && !p.did("take")
+	if v.IsFuture() || v.Storage() == "" || v.ID.IsCloudInit() || isNew {
+		return nil
+	}
+	if _, err := p.storages(g.Node); !p.answered(path, err) {
+		return nil
+	}
+	node := g.Node
+	if p.isShared(g.Node, v.Storage()) {
+		node = ""
+	}
+	users, err := p.users(node)
+	if !p.answered(path, err) {
+		return nil
+	}
+	p.warnings = append(p.warnings, users.Blind...)
+	var hazards []idem.Hazard
+	for _, use := range users.Of[v.ID] {
+		// What a borrower has detached is of no use to it, but the owner's spare is still the owner's.
+		isLeftOver := volume.IsUnused(use.Key) && use.Guest.VMID != v.ID.Owner()
+		if use.Guest.VMID != g.VMID && !slices.Contains(except, use.Guest.VMID) && !isLeftOver {
+			hazards = append(hazards, idem.Hazard{Name: hazardBreakMounts,
+				Reason: fmt.Sprintf("%s: %s is used by %s, and %s would take it away", path, v.ID, use, what)})
+		}
+	}
+	if v.ID.IsBase() {
+		p.checkLinkedClones(path, v.ID, users)
+	}
+	return hazards
+}
+
+func (p *planner) checkLinkedClones(path string, base pve.VolumeID, users *cluster.Users) {
+	var clones []string
+	for id, uses := range users.Of {
+		if id.Base() == base {
+			clones = append(clones, uses[0].Guest.String())
+		}
+	}
+	if slices.Sort(clones); len(clones) > 0 {
+		p.prerequisite(path, "%s is the base of linked clones, which PVE will not break; first remove %s", base, strings.Join(clones, ", "))
+	}
+}
+
+// ownSnapshots returns the guest's snapshots. One that this run has made has none.
+func (p *planner) ownSnapshots(path string) map[string]map[string]pve.Text {
+	if p.guest.future || p.did("create", "clone") {
+		return nil
+	}
+	snapshots, err := p.snapshots(p.live.guest.Guest)
+	p.answered(path, err)
+	return snapshots
+}
+
+// checkSnapshots refuses to take a volume from under a snapshot.
+func (p *planner) checkSnapshots(path string, id pve.VolumeID, snapshots map[string]map[string]pve.Text) {
+	for _, name := range idem.Keys(snapshots) {
+		for key, value := range snapshots[name] {
+			if v, _ := volume.Parse(string(value)); p.kind.isSlot(key) && v.ID == id {
+				p.refuse(path, "%s is part of the snapshot %s, so PVE will not free or rename it; delete the snapshot first", id, name)
+			}
+		}
+	}
+}
