@@ -66,11 +66,12 @@ func (d *decoder) complete(t Table, path string, values Values, raw map[string]a
 		if values.Has(o.Name) {
 			continue
 		}
-		if o.Env != "" && d.Getenv != nil && d.Getenv(o.Env) != "" {
+		switch {
+		case o.Env != "" && d.Getenv != nil && d.Getenv(o.Env) != "":
 			values[o.Name] = d.value(o, o.Env, d.Getenv(o.Env))
-		} else if o.Default != "" {
+		case o.Default != "":
 			values[o.Name] = d.value(o, Join(path, o.Name), o.Default)
-		} else if o.Required && !given(t, o, raw) {
+		case o.Required && !given(t, o, raw):
 			d.Addf(Join(path, o.Name), "is required%s. %s", orEnv(o), o.Doc)
 		}
 	}

@@ -22,7 +22,7 @@ type Resource[L any] interface {
 }
 
 // Retry is an error of Apply after which the loop observes and plans again. A write is never simply resent.
-type Retry struct {
+type Retry struct { //nolint:errname // it is a verdict on Err, and reads best as one
 	Err error
 	// Uncertain says that the step may have been taken. It counts as done if the next plan lacks it.
 	Uncertain bool
