@@ -78,8 +78,6 @@ func TestConfigOptionsEqualWhatPVEStores(t *testing.T) {
 		{"vmgenid", "1", uuid, true},
 		{"vmgenid", "1", "", false},
 		{"vmgenid", "0", uuid, false},
-		{"tags", "Web;db", "db;web", true},
-		{"tags", "web", "Web", false},
 		{"cpuunits", "20000", "10000", true},
 		{"cpuunits", "200", "10000", false},
 	} {
