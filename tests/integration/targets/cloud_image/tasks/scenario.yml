@@ -13,7 +13,7 @@
     argv: ["{{ ansible_playbook_python }}", serve.py]
     chdir: "{{ role_path }}/files"
   changed_when: false
-  register: port
+  register: served
 
 - name: Ask for the same bytes from every kind of source
   idem.pve.file:
@@ -28,7 +28,7 @@
     - src: user.yml
     - src: "{{ role_path }}/files/user.yml"
     - content: "{{ lookup('ansible.builtin.file', 'user.yml', rstrip=false) }}"
-    - url: http://127.0.0.1:{{ port.stdout }}/user.yml
+    - url: http://127.0.0.1:{{ served.stdout }}/user.yml
   register: same_bytes
 
 - name: Fetch the cloud image

@@ -8,4 +8,4 @@
 
 - name: Draw a prefix that nothing on the cluster has
   ansible.builtin.set_fact:
-    prefix: idem-test-{{ '%012x' | format((2 ** 48) | random) }}
+    prefix: idem-test-{{ '%012x' | format((2**48) | random) }}
