@@ -1,0 +1,220 @@
+// Package harness runs the modules in process against a simulator, through Ansible's protocol,
+// and holds each task to the promises: the preview is the apply, and the second run writes nothing.
+package harness
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
+
+	"idem.pve/internal/ansible"
+	"idem.pve/internal/container"
+	"idem.pve/internal/disk"
+	"idem.pve/internal/file"
+	"idem.pve/internal/module"
+	"idem.pve/internal/vm"
+	"idem.pve/tests/pvesim"
+)
+
+// OSTemplate is the container template that every simulator starts with.
+const OSTemplate = "local:vztmpl/debian-12-standard_12.7-1_amd64.tar.zst"
+
+// Modules are the product's four.
+var Modules = []*module.Module{vm.Module, container.Module, disk.Module, file.Module}
+
+// A Task is a module's name and its arguments.
+type Task struct {
+	Module string
+	Args   map[string]any
+}
+
+// Parse reads a task written as in a site file: "vm: {name: web}".
+func Parse(text string) Task {
+	var entry map[string]map[string]any
+	if err := yaml.Unmarshal([]byte(text), &entry); err != nil || len(entry) != 1 {
+		panic(fmt.Sprintf("not one task: %v\n%s", err, text))
+	}
+	name := slices.Collect(maps.Keys(entry))[0]
+	return Task{Module: name, Args: entry[name]}
+}
+
+// A Result is a module's response.
+type Result map[string]any
+
+// Run runs a task with the given environment, in diff mode.
+func Run(ctx context.Context, env map[string]string, task Task, check bool) Result {
+	args := maps.Clone(task.Args)
+	args["_idem_module"], args["_ansible_check_mode"], args["_ansible_diff"] = task.Module, check, true
+	raw, err := json.Marshal(args)
+	if err != nil {
+		panic(err)
+	}
+	return ansible.Run(ctx, Modules, raw, func(name string) string { return env[name] }, io.Discard)
+}
+
+// At returns the value at a path such as disks.scsi0.volume, or nil.
+func (r Result) At(path string) any {
+	var value any = map[string]any(r)
+	for part := range strings.SplitSeq(path, ".") {
+		fields, _ := value.(map[string]any)
+		value = fields[part]
+	}
+	return value
+}
+
+// Text returns the value at a path as text; "" if there is none.
+func (r Result) Text(path string) string {
+	if value := r.At(path); value != nil {
+		return fmt.Sprint(value)
+	}
+	return ""
+}
+
+// Failed reports whether the task failed.
+func (r Result) Failed() bool { return r["failed"] == true }
+
+// Changed reports whether the task changed something, or would.
+func (r Result) Changed() bool { return r["changed"] == true }
+
+// Steps returns each step as "action" or "action slot".
+func (r Result) Steps() []string {
+	steps, _ := r["steps"].([]any)
+	var out []string
+	for _, step := range steps {
+		fields, _ := step.(map[string]any)
+		out = append(out, strings.TrimSpace(Result(fields).Text("action")+" "+Result(fields).Text("slot")))
+	}
+	return out
+}
+
+// A Cluster is a simulator and a login to it.
+type Cluster struct {
+	*pvesim.Sim
+	T     testing.TB
+	Login map[string]string // the modules' environment; at first a token of root
+}
+
+// New starts a cluster that ends with the test.
+func New(t testing.TB, options pvesim.Options) *Cluster {
+	sim := pvesim.New(t, options)
+	return &Cluster{Sim: sim, T: t, Login: sim.Env()}
+}
+
+func (c *Cluster) as(changes map[string]string) *Cluster {
+	other := &Cluster{Sim: c.Sim, T: c.T, Login: maps.Clone(c.Login)}
+	maps.Copy(other.Login, changes)
+	return other
+}
+
+// AsRoot returns the cluster with a root@pam login instead of a token.
+func (c *Cluster) AsRoot() *Cluster {
+	return c.as(map[string]string{"PROXMOX_USER": "root@pam", "PROXMOX_PASSWORD": c.Login["PVESIM_ROOT_PASSWORD"],
+		"PROXMOX_TOKEN_ID": "", "PROXMOX_TOKEN_SECRET": ""})
+}
+
+// AsToken returns the cluster with a new user's token that has just the given privileges, by ACL path.
+func (c *Cluster) AsToken(name string, grants map[string]string) *Cluster {
+	c.T.Helper()
+	user := name + "@pve"
+	c.Do("POST", "/access/users", "userid="+user)
+	for i, path := range slices.Sorted(maps.Keys(grants)) {
+		role := fmt.Sprint(name, i)
+		c.Do("POST", "/access/roles", "roleid="+role, "privs="+grants[path])
+		c.Do("PUT", "/access/acl", "path="+path, "roles="+role, "users="+user)
+	}
+	token, _ := c.Do("POST", "/access/users/"+user+"/token/t", "privsep=0").(map[string]any)
+	return c.as(map[string]string{"PROXMOX_USER": user, "PROXMOX_TOKEN_ID": "t", "PROXMOX_TOKEN_SECRET": Result(token).Text("value")})
+}
+
+// Do makes a request by hand, as root, with parameters written key=value. It must succeed.
+func (c *Cluster) Do(method, path string, params ...string) any {
+	c.T.Helper()
+	values := map[string]string{}
+	for _, param := range params {
+		key, value, _ := strings.Cut(param, "=")
+		values[key] = value
+	}
+	reply, err := c.Call(method, path, values)
+	require.NoError(c.T, err, "%s %s %v", method, path, params)
+	return reply
+}
+
+// Writes returns the writes since the last task began, as "PUT qemu/100/resize disk=scsi0 size=8G".
+// Digests, which are random, are left out, and so is /nodes/pve1/.
+func (c *Cluster) Writes() []string {
+	var writes []string
+	for _, r := range c.Requests() {
+		if r.Method == http.MethodGet || r.Path == "/access/ticket" {
+			continue
+		}
+		line := r.Method + " " + strings.TrimPrefix(r.Path, "/nodes/pve1/")
+		for _, key := range slices.Sorted(maps.Keys(r.Params)) {
+			if !strings.HasSuffix(key, "digest") {
+				line += " " + key + "=" + r.Params.Get(key)
+			}
+		}
+		writes = append(writes, line)
+	}
+	return writes
+}
+
+// Run runs a task once, for real or in check mode, after forgetting the requests so far.
+func (c *Cluster) Run(task Task, check bool) Result {
+	c.ResetRequests()
+	return Run(c.T.Context(), c.Login, task, check)
+}
+
+// Preview runs a task in check mode, which must succeed without a write.
+func (c *Cluster) Preview(task Task) Result {
+	c.T.Helper()
+	result := c.Run(task, true)
+	require.False(c.T, result.Failed(), "preview of %v: %s", task, result.Text("msg"))
+	require.Empty(c.T, c.Writes(), "the preview wrote")
+	return result
+}
+
+// Settled requires that a task succeeds with no change and no write.
+func (c *Cluster) Settled(task Task) Result {
+	c.T.Helper()
+	result := c.Run(task, false)
+	require.False(c.T, result.Failed(), "%v: %s", task, result.Text("msg"))
+	require.Empty(c.T, c.Writes(), "%v wrote", task)
+	require.False(c.T, result.Changed(), "%v reported a change", task)
+	return result
+}
+
+// Converge previews a task, applies it and runs it again. The preview must show the very steps that the apply
+// takes, and the second run must write nothing. It returns the apply's result and writes.
+func (c *Cluster) Converge(task Task) (Result, []string) {
+	c.T.Helper()
+	preview := c.Preview(task)
+	result := c.Run(task, false)
+	writes := c.Writes()
+	require.False(c.T, result.Failed(), "%v: %s\nwrites: %q", task, result.Text("msg"), writes)
+	require.Equal(c.T, preview["steps"], result["steps"], "the preview's steps are not the apply's")
+	require.Equal(c.T, preview["pending"], result["pending"], "the preview's pending changes are not the apply's")
+	require.Equal(c.T, len(writes) > 0, result.Changed(), "changed, given the writes %q", writes)
+	c.Settled(task)
+	return result, writes
+}
+
+// Refused requires that a task fails before any write, with a message that has each of the parts.
+func (c *Cluster) Refused(task Task, check bool, parts ...string) Result {
+	c.T.Helper()
+	result := c.Run(task, check)
+	require.True(c.T, result.Failed(), "%v succeeded (check mode: %t) with the steps %q", task, check, result.Steps())
+	require.Empty(c.T, c.Writes(), "%v wrote before it failed: %s", task, result.Text("msg"))
+	for _, part := range parts {
+		require.Contains(c.T, result.Text("msg"), part)
+	}
+	return result
+}
