@@ -58,7 +58,7 @@ func listOptions(out io.Writer, table option.Table, path string) {
 		if len(o.Enum) > 0 {
 			sentences = append(sentences, "Choices: "+strings.Join(o.Enum, ", ")+".")
 		}
-		sentences = append(sentences, manual.Notes(&o, plain)...)
+		sentences = append(sentences, manual.Notes(&o, nil, plain)...)
 		if o.Type != option.Group && len(o.Fields) > 0 {
 			var keys []string
 			for _, field := range manual.Rows(o.Fields) {

@@ -39,7 +39,8 @@ func TypeName(o *option.Option) string {
 }
 
 // Notes returns, as sentences, what a row says beside its Doc, choices and aliases. code marks up a literal.
-func Notes(o *option.Option, code func(string) string) []string {
+// parent is the option that o is a field of, or nil.
+func Notes(o, parent *option.Option, code func(string) string) []string {
 	var notes []string
 	note := func(applies bool, words ...string) {
 		if applies {
@@ -47,15 +48,19 @@ func Notes(o *option.Option, code func(string) string) []string {
 		}
 	}
 	low, high, _ := strings.Cut(o.Range, "..")
+	when := ""
+	if parent != nil && parent.Type != option.Group {
+		when = " when new"
+	}
 	note(o.Type == option.Slots, "Slots: ", o.SlotNames())
 	note(o.Bare, "A value without a key is this one")
 	note(len(o.Only) > 0, "Only on ", List(o.Only, code))
-	note(o.Required && o.Env == "", "Required")
+	note(o.Required && o.Env == "", "Required", when)
 	note(low != "" && high != "", "From ", low, " to ", high)
 	note(low != "" && high == "", "At least ", low)
 	note(low == "" && high != "", "At most ", high)
-	note(o.Default != "", "Default: ", code(o.Show(o.Default)))
-	note(o.Implied != "" && o.Implied != o.Default, "PVE's default: ", code(o.Show(o.Implied)))
+	note(o.Default != "", "Default", when, ": ", code(o.Show(o.Default)))
+	note(o.Implied != "", "PVE's default: ", code(o.Show(o.Implied)))
 	note(o.Env != "" && o.Required, "Required, here or as ", code(o.Env), " in the environment")
 	note(o.Env != "" && !o.Required, "Environment: ", code(o.Env))
 	note(o.Since != "", "Needs PVE ", o.Since)

@@ -43,26 +43,28 @@ func New(entries []Entry) (*Site, error) {
 // Order lists the entries' indexes as the file has them, except that each comes after those that it waits for.
 func (s *Site) Order() []int { return s.order }
 
+// distinct refuses an entry that manages what another manages or provides.
 func (s *Site) distinct() error {
-	var errs []error
 	owners := map[[2]string]int{}
-	for i, entry := range s.entries {
-		reported := false
+	for i, entry := range slices.Backward(s.entries) {
 		for _, name := range entry.Links.Identity {
-			key := [2]string{entry.address(), name}
-			if first, taken := owners[key]; !taken {
-				owners[key] = i
-			} else if first != i && !reported {
-				errs = append(errs, twins(entry, s.entries[first]))
-				reported = true
+			owners[[2]string{entry.address(), name}] = i
+		}
+	}
+	var errs []error
+	for i, entry := range s.entries {
+		for _, name := range slices.Concat(entry.Links.Identity, entry.Links.Provides) {
+			if owner, taken := owners[[2]string{entry.address(), name}]; taken && owner != i {
+				errs = append(errs, fmt.Errorf("%s: %s %w", entry.Where, entry.Links.Label, twinOf(s.entries[owner])))
+				break
 			}
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func twins(entry, first Entry) error {
-	return fmt.Errorf("%s: %s manages the same thing as %s; merge the two entries", entry.Where, entry.Links.Label, first)
+func twinOf(other Entry) error {
+	return fmt.Errorf("manages the same thing as %s; merge the two entries", other)
 }
 
 func (s *Site) link() {

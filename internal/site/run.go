@@ -102,7 +102,7 @@ func (s *Site) applyEnv(i int, opt Options) module.Env {
 }
 
 func (s *Site) plan(ctx context.Context, all *connections, opt Options, diff bool) []Outcome {
-	return s.each(opt.Parallel, func(int, Outcome) {}, func(i int, done []Outcome) Outcome {
+	plans := s.each(opt.Parallel, func(int, Outcome) {}, func(i int, done []Outcome) Outcome {
 		outcome := s.run(ctx, i, all.byEntry[i], module.Env{Check: true, Diff: diff})
 		// A removal harms those that still use the thing, but they go first and may have let go of it by then.
 		_, harmful := errors.AsType[*idem.HazardError](outcome.Cause)
@@ -113,6 +113,24 @@ func (s *Site) plan(ctx context.Context, all *connections, opt Options, diff boo
 		}
 		return outcome
 	})
+	s.refuseTwins(plans)
+	return plans
+}
+
+// refuseTwins finds what only the cluster can tell: that one entry's name and another's ID are the same thing.
+// The modules whose resources have both are those that export.
+func (s *Site) refuseTwins(plans []Outcome) {
+	first := map[[2]string]int{}
+	for i, entry := range s.entries {
+		key := [2]string{entry.address(), plans[i].Subject}
+		switch other, seen := first[key]; {
+		case entry.Module.Export == nil || plans[i].Failed() || plans[i].Skipped != "":
+		case seen:
+			plans[i] = Outcome{Report: entry.Fail(twinOf(s.entries[other]))}
+		default:
+			first[key] = i
+		}
+	}
 }
 
 func (s *Site) run(ctx context.Context, i int, c *connection, env module.Env) Outcome {

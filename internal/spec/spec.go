@@ -114,7 +114,7 @@ func (r *reader) entry(m *module.Module, node *yaml.Node) *Entry {
 
 // parse returns the one document of a file.
 func parse(text []byte, name string) (*yaml.Node, error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(joinSurrogates(text)))
+	decoder := yaml.NewDecoder(bytes.NewReader(unescapeJSON(text)))
 	var root *yaml.Node
 	for {
 		var document yaml.Node
@@ -134,14 +134,14 @@ func parse(text []byte, name string) (*yaml.Node, error) {
 	}
 }
 
-// joinSurrogates rewrites the one escape that JSON has and YAML lacks, the pair for a character such as an emoji.
-func joinSurrogates(text []byte) []byte {
+// unescapeJSON resolves the two escapes that JSON has and the parser lacks: a slash, and the pair for an emoji.
+func unescapeJSON(text []byte) []byte {
 	if !json.Valid(text) {
 		return text
 	}
-	return regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..`).ReplaceAllFunc(text, func(escape []byte) []byte {
+	return regexp.MustCompile(`(?i)\\[\\/]|\\ud[89ab]..\\ud[c-f]..`).ReplaceAllFunc(text, func(escape []byte) []byte {
 		var character string
-		if len(escape) == 2 || json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &character) != nil {
+		if string(escape) == `\\` || json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &character) != nil {
 			return escape
 		}
 		return []byte(character)
@@ -162,7 +162,7 @@ func syntaxError(err error, text []byte, name string) error {
 	switch lines := strings.Split(string(text), "\n"); {
 	case strings.Contains(cause, "max depth"):
 		return fmt.Errorf("%s:%d: %w", name, line, job.ErrTooDeep)
-	case line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t"):
+	case !strings.Contains(cause, "escape") && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t"):
 		cause = "the line is indented with a tab; use spaces"
 	}
 	return fmt.Errorf("%s:%d: not valid YAML: %s", name, line, cause)

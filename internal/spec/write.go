@@ -73,17 +73,32 @@ func toNode(o *option.Option, value any) (*yaml.Node, error) {
 	switch value := value.(type) {
 	case map[string]any:
 		return mappingNode(o, value)
+	case []string:
+		return listNode(o, value)
+	case []any:
+		return listNode(o, value)
 	case string:
 		// The encoder's block style does not bring back leading blanks and unusual line breaks.
 		if strings.IndexAny(value, " \t\n") == 0 || strings.ContainsAny(value, "\t\r\u0085\u2028\u2029") || value == "<<" || value == "=" {
 			return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: value}, nil
 		}
 	}
-	err := node.Encode(value) // quotes what Ansible's YAML would read as something else, such as on
-	if node.Kind == yaml.SequenceNode && o != nil && !o.Type.Lines {
+	return node, node.Encode(value) // quotes what Ansible's YAML would read as something else, such as on
+}
+
+func listNode[T any](o *option.Option, items []T) (*yaml.Node, error) {
+	node := &yaml.Node{Kind: yaml.SequenceNode}
+	if o != nil && !o.Type.Lines {
 		node.Style = yaml.FlowStyle
 	}
-	return node, err
+	for _, item := range items {
+		value, err := toNode(nil, item)
+		if err != nil {
+			return nil, err
+		}
+		node.Content = append(node.Content, value)
+	}
+	return node, nil
 }
 
 func mappingNode(o *option.Option, fields map[string]any) (*yaml.Node, error) {

@@ -1,0 +1,153 @@
+package site_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"idem.pve/internal/job"
+	"idem.pve/internal/module"
+	"idem.pve/internal/option"
+	"idem.pve/internal/site"
+	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
+)
+
+// A fake is a task that always has one step.
+type fake struct {
+	name, needs, host string
+	removes           bool
+	planErr, applyErr error
+	record            *record
+}
+
+type record struct {
+	sync.Mutex
+	applied       []string
+	memos         map[*module.Memo]bool
+	running, most int
+}
+
+func (f fake) Links() module.Links {
+	return module.Links{Label: f.name, Identity: []string{f.name}, Needs: strings.Fields(f.needs), Removes: f.removes}
+}
+
+func (f fake) Run(_ context.Context, env *module.Env) (module.Result, error) {
+	result := module.Result{Steps: []idem.Step{{Action: "update"}}}
+	if env.Check {
+		return result, f.planErr
+	}
+	r := f.record
+	r.Lock()
+	r.running++
+	r.most, r.memos[env.Memo] = max(r.most, r.running), true
+	r.Unlock()
+	time.Sleep(time.Millisecond)
+	r.Lock()
+	defer r.Unlock()
+	r.running, r.applied = r.running-1, append(r.applied, f.name)
+	return result, f.applyErr
+}
+
+func build(t *testing.T, fakes ...fake) (*site.Site, *record, error) {
+	r := &record{memos: map[*module.Memo]bool{}}
+	var entries []site.Entry
+	for i, f := range fakes {
+		f.record = r
+		m := &module.Module{Prepare: func(option.Values) (module.Task, error) { return f, nil }}
+		j, err := job.Load(m, map[string]any{"api_host": "127.0.0.1" + f.host, "api_token_id": "a@pve!t", "api_token_secret": "s"}, option.Input{})
+		require.NoError(t, err)
+		entries = append(entries, site.Entry{Job: j, Where: fmt.Sprintf("site.yml:%d", i+1)})
+	}
+	s, err := site.New(entries)
+	return s, r, err
+}
+
+func apply(t *testing.T, parallel int, fakes ...fake) ([]site.Outcome, *record) {
+	s, r, err := build(t, fakes...)
+	require.NoError(t, err)
+	outcomes, err := s.Apply(t.Context(), site.Options{Parallel: parallel})
+	require.NoError(t, err)
+	return outcomes, r
+}
+
+func TestOrder(t *testing.T) {
+	chain := []fake{{name: "disk", needs: "vm"}, {name: "image"}, {name: "vm", needs: "image vm elsewhere"}}
+	_, r := apply(t, 8, chain...)
+	assert.Equal(t, []string{"image", "vm", "disk"}, r.applied)
+
+	chain[1].removes, chain[2].removes = true, true
+	_, r = apply(t, 8, chain...)
+	assert.Equal(t, []string{"disk", "vm", "image"}, r.applied)
+}
+
+func TestCyclesAndTwins(t *testing.T) {
+	_, _, err := build(t, fake{name: "x", needs: "a"}, fake{name: "a", needs: "b"}, fake{name: "b", needs: "a"})
+	require.ErrorContains(t, err, "site.yml:2: a cycle: a waits for b (site.yml:3), which waits for a;")
+	_, _, err = build(t, fake{name: "a"}, fake{name: "a"})
+	require.ErrorContains(t, err, "site.yml:2: a manages the same thing as a (site.yml:1)")
+}
+
+func TestTwoAddresses(t *testing.T) {
+	_, r := apply(t, 1, fake{name: "b", needs: "c"}, fake{name: "a"}, fake{name: "a", host: ":1"}, fake{name: "c", host: ":1"})
+	assert.Equal(t, []string{"a", "a", "c", "b"}, r.applied)
+	assert.Len(t, r.memos, 2)
+}
+
+func TestFailureStopsOnlyWhatWaitsForIt(t *testing.T) {
+	for name, broken := range map[string]fake{
+		"in the apply":        {name: "a", applyErr: errors.New("no")},
+		"of PVE, in planning": {name: "a", planErr: &pve.Error{Kind: pve.Unsent, Status: 595}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			outcomes, r := apply(t, 1, broken, fake{name: "b", needs: "a"}, fake{name: "c", needs: "b"}, fake{name: "d"})
+			assert.Equal(t, []string{"d"}, slices.DeleteFunc(r.applied, func(name string) bool { return name == "a" }))
+			assert.True(t, outcomes[0].Failed())
+			assert.Equal(t, "it waits for b (site.yml:2), which was not applied", outcomes[2].Skipped)
+		})
+	}
+}
+
+func TestRefusalComesFirst(t *testing.T) {
+	hazard := &idem.HazardError{Hazards: []idem.Hazard{{Name: "break_mounts"}}}
+	outcomes, r := apply(t, 1, fake{name: "a"}, fake{name: "b", removes: true, planErr: hazard})
+	assert.Empty(t, r.applied)
+	assert.False(t, outcomes[1].Changed())
+
+	// Unless an earlier entry may take its cause away.
+	_, r = apply(t, 1, fake{name: "b", removes: true, planErr: hazard}, fake{name: "a", needs: "b"})
+	assert.Equal(t, []string{"a", "b"}, r.applied)
+}
+
+func TestInterruptStartsNothing(t *testing.T) {
+	s, r, err := build(t, fake{name: "a"}, fake{name: "b"})
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	outcomes, err := s.Apply(ctx, site.Options{Parallel: 1})
+	require.NoError(t, err)
+	assert.Empty(t, r.applied)
+	assert.Equal(t, "the run was interrupted", outcomes[1].Skipped)
+}
+
+func TestParallelIsReachedAndNotPassed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fakes := make([]fake, 1000)
+		for i := range fakes {
+			fakes[i].name = fmt.Sprint(i)
+		}
+		_, r := apply(t, 5, fakes...)
+		assert.Len(t, r.applied, 1000)
+		assert.Equal(t, 5, r.most)
+		assert.Len(t, r.memos, 1)
+	})
+}
