@@ -2,7 +2,6 @@
 - name: Make a VM without disks
   idem.pve.vm:
     name: "{{ prefix }}-builder"
-    boot: order=scsi0
   register: builder
 
 - name: Give it a boot disk and a swap disk
@@ -13,6 +12,11 @@
     size: "{{ item.size }}"
   loop: "{{ disk_tasks_disks }}"
   register: disks
+
+- name: Boot from the first
+  idem.pve.vm:
+    name: "{{ prefix }}-builder"
+    boot: order=scsi0
 
 - name: Read its config
   ansible.builtin.uri: &config
