@@ -38,10 +38,12 @@ func (r *run) compareAnew(ctx context.Context, file *stored) (verdict, error) {
 		return verdict{by: byName, size: -1, same: r.from != "oci" || origins == nil || slices.Contains(origins, r.identity())}, nil
 	case r.source == nil:
 		return different, nil
-	case r.source.Direct(), r.contentType == snippets:
+	case r.source.Direct(), r.contentType == snippets && r.source.Checksum == "":
 		return r.compareBytes(ctx, file, false)
 	case r.source.URL == nil:
 		return r.comparePacked(ctx, file)
+	case file == nil && r.contentType == snippets:
+		return r.compareBytes(ctx, nil, false)
 	case file == nil:
 		return different, nil
 	case r.source.Checksum != "":

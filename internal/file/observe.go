@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"idem.pve/internal/cluster"
@@ -88,10 +89,7 @@ func (r *run) observe(ctx context.Context) (live, error) {
 		}
 		return unknown, nil
 	}
-	if err := r.chooseNode(ctx); err != nil {
-		return live{}, err
-	}
-	listed, err := r.list(ctx)
+	listed, err := r.survey(ctx)
 	if err != nil {
 		return live{}, err
 	}
@@ -105,6 +103,19 @@ func (r *run) observe(ctx context.Context) (live, error) {
 		return r.observeAbsent(ctx, listed)
 	}
 	return r.observePresent(ctx, listed)
+}
+
+// survey lists the storage. It saves a snippet a round trip by asking for its folder meanwhile.
+func (r *run) survey(ctx context.Context) (listing, error) {
+	if r.contentType == snippets && !r.absent {
+		var ahead sync.WaitGroup
+		defer ahead.Wait()
+		ahead.Go(func() { _, _ = r.snippetFolder(ctx) })
+	}
+	if err := r.chooseNode(ctx); err != nil {
+		return nil, err
+	}
+	return r.list(ctx)
 }
 
 // excuses turns a source that is not there into a warning in check mode, since an earlier task may provide it.
@@ -176,7 +187,7 @@ func (r *run) prepareWrite(ctx context.Context, l *live) error {
 			return err
 		}
 		if r.env.Diff && !r.unknownContent && !l.verdict.same {
-			if l.verdict.text, err = r.textChange(ctx, l.file); err != nil {
+			if l.verdict.text, err = r.textChange(ctx, l.file); err != nil && !r.excuses(err) {
 				return err
 			}
 		}

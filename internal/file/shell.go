@@ -85,12 +85,15 @@ func (r *run) sshHost(ctx context.Context) (string, error) {
 	if nodes, err := r.nodes(ctx); err != nil || len(nodes) == 1 {
 		return r.env.Client.Host(), err
 	}
+	if storages, err := r.storages(ctx, r.node); err != nil || storages[r.storage].Shared {
+		return r.env.Client.Host(), err
+	}
 	return "", fmt.Errorf("ssh_host: PVE tells the address of node %s only to a login with Sys.Audit on /; grant that, or set ssh_host", r.node)
 }
 
 // reach returns the node's files and the snippet's path among them.
 func (r *run) reach(ctx context.Context) (*node.Files, string, error) {
-	folder, err := r.folder.get(func() (string, error) { return r.snippetFolder(ctx) })
+	folder, err := r.snippetFolder(ctx)
 	if err != nil {
 		return nil, "", err
 	}
@@ -102,6 +105,10 @@ func (r *run) reach(ctx context.Context) (*node.Files, string, error) {
 }
 
 func (r *run) snippetFolder(ctx context.Context) (string, error) {
+	return r.folder.get(func() (string, error) { return r.readSnippetFolder(ctx) })
+}
+
+func (r *run) readSnippetFolder(ctx context.Context) (string, error) {
 	var config struct {
 		Path pve.Text
 		Dirs pve.Text `json:"content-dirs"`

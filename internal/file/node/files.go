@@ -11,6 +11,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
+	"time"
 
 	"idem.pve/internal/file/source"
 )
@@ -22,6 +24,7 @@ const selfLink = "/etc/pve/local"
 type disk interface {
 	Stat(name string) (fs.FileInfo, error)
 	ReadLink(name string) (string, error)
+	ReadDir(name string) ([]fs.FileInfo, error)
 	MkdirAll(name string) error
 	Chmod(name string, mode fs.FileMode) error
 	PosixRename(from, to string) error
@@ -96,6 +99,19 @@ func (f *Files) Hash(name, algorithm string, size int64) (source.Digest, error) 
 	return hasher.Digest(), nil
 }
 
+// PVE lists no name that starts with a dot.
+const temporaryPrefix = ".idem-pve-partial-"
+
+// sweep removes what killed runs have left. A write that is still going on keeps its file fresh.
+func (f *Files) sweep(folder string) {
+	entries, _ := f.ReadDir(folder)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), temporaryPrefix) && time.Since(entry.ModTime()) > time.Hour {
+			_ = f.Remove(path.Join(folder, entry.Name()))
+		}
+	}
+}
+
 // Write replaces a file atomically and keeps its permissions. If anything fails, the old file stays.
 func (f *Files) Write(ctx context.Context, name string, content io.Reader, executable bool) error {
 	mode := fs.FileMode(0o644)
@@ -108,7 +124,8 @@ func (f *Files) Write(ctx context.Context, name string, content io.Reader, execu
 	if err := f.MkdirAll(path.Dir(name)); err != nil {
 		return f.fault("make the folder of", name, err)
 	}
-	temporary := path.Join(path.Dir(name), ".idem-"+rand.Text()) // PVE lists no name that starts with a dot
+	f.sweep(path.Dir(name))
+	temporary := path.Join(path.Dir(name), temporaryPrefix+rand.Text())
 	file, err := f.create(temporary)
 	if err != nil {
 		return f.fault("write", name, err)
@@ -148,6 +165,15 @@ func (localDisk) Remove(name string) error                  { return os.Remove(n
 func (localDisk) Close() error                              { return nil }
 func (localDisk) open(name string) (io.ReadCloser, error)   { return os.Open(name) }
 func (localDisk) hash(string, string) source.Digest         { return "" }
+
+func (localDisk) ReadDir(name string) ([]fs.FileInfo, error) {
+	folder, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	return folder.Readdir(0)
+}
 
 func (localDisk) create(name string) (io.WriteCloser, error) {
 	return os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

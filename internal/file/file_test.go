@@ -1,0 +1,99 @@
+package file
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"idem.pve/internal/file/node"
+	"idem.pve/internal/module"
+	"idem.pve/internal/option"
+	"idem.pve/pkg/pve"
+	"idem.pve/tests/pvesim"
+)
+
+// runTask runs a task with a token and no SSH options.
+func runTask(t *testing.T, sim *pvesim.Sim, env module.Env, raw map[string]any) module.Result {
+	t.Helper()
+	task, args, err := Module.Load(raw, option.Input{Getenv: func(name string) string {
+		if strings.HasPrefix(name, "PROXMOX_SSH_") && name != "PROXMOX_SSH_PORT" {
+			return ""
+		}
+		return sim.Env()[name]
+	}})
+	require.NoError(t, err)
+	env.Args = args
+	env.Client, err = pve.New(module.ClientConfig(args))
+	require.NoError(t, err)
+	result, err := task.Run(t.Context(), &env)
+	require.NoError(t, err)
+	return result
+}
+
+func TestOnTheNodeNoSSHIsNeeded(t *testing.T) {
+	t.Setenv("IDEM_PVE_CACHE_DIR", t.TempDir())
+	runsOn = func(name string) bool { return name == "pve1" }
+	defer func() { runsOn = node.RunsOn }()
+	sim, root := pvesim.New(t, pvesim.Options{}), t.TempDir()
+	_, err := sim.Call("POST", "/storage", map[string]string{"storage": "here", "type": "dir", "path": root, "content": "iso,snippets"})
+	require.NoError(t, err)
+
+	for name, path := range map[string]string{"a.yml": "snippets/a.yml", "a.iso": "template/iso/a.iso"} {
+		path = filepath.Join(root, path)
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		require.NoError(t, os.WriteFile(path, []byte("old"), 0o600))
+		for _, steps := range []int{1, 0} {
+			result := runTask(t, sim, module.Env{}, map[string]any{"storage": "here", "name": name, "content": "new"})
+			require.Len(t, result.Steps, steps, name)
+			require.Equal(t, byChecksum, result.Facts["compared_by"])
+			data, err := os.ReadFile(path)
+			require.NoError(t, err)
+			require.Equal(t, "new", string(data))
+		}
+	}
+}
+
+type bar struct {
+	strings.Builder
+	size   int64
+	closed bool
+}
+
+func (b *bar) Close() error {
+	b.closed = true
+	return nil
+}
+
+func TestEachTransferShowsItsProgress(t *testing.T) {
+	t.Setenv("IDEM_PVE_CACHE_DIR", t.TempDir())
+	sim := pvesim.New(t, pvesim.Options{})
+	var bars []*bar
+	env := module.Env{OnTransfer: func(_ string, size int64) io.WriteCloser {
+		bars = append(bars, &bar{size: size})
+		return bars[len(bars)-1]
+	}}
+	runTask(t, sim, env, map[string]any{"storage": "local", "url": sim.Env()["PVESIM_FILES_URL"] + "/cloud.qcow2.xz"})
+	require.Len(t, bars, 2, "the download and the upload")
+	for _, b := range bars {
+		require.EqualValues(t, b.size, b.Len())
+		require.True(t, b.closed)
+	}
+}
+
+func TestAnUnusableCacheCostsOnlyPrecision(t *testing.T) {
+	blocked := filepath.Join(t.TempDir(), "a file")
+	require.NoError(t, os.WriteFile(blocked, nil, 0o600))
+	t.Setenv("IDEM_PVE_CACHE_DIR", blocked)
+	sim := pvesim.New(t, pvesim.Options{})
+	task := map[string]any{"storage": "local", "url": sim.Env()["PVESIM_FILES_URL"] + "/cloud.qcow2.xz"}
+	first := runTask(t, sim, module.Env{}, task)
+	require.Len(t, first.Steps, 1)
+	require.Contains(t, first.Warnings[0], "IDEM_PVE_CACHE_DIR")
+	second := runTask(t, sim, module.Env{}, task)
+	require.Empty(t, second.Steps)
+	require.Equal(t, byName, second.Facts["compared_by"])
+}

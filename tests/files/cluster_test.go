@@ -1,0 +1,100 @@
+package files
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"idem.pve/tests/pvesim"
+)
+
+func TestTheNodeMayBeLeftOutWhereItMakesNoDifference(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, pvesim.Options{Nodes: 3})
+	task := args{"src": b.local("tools.iso", blob(1))}
+	b.refused(task, "node: is required", "pve1, pve2, pve3")
+	b.refused(with(task, args{"node": "pve9"}), "node: there is no node pve9")
+
+	b.converge(with(task, args{"node": "pve2"}), "upload")
+	require.FileExists(t, b.pathOn("pve2", toolsISO))
+	require.NoFileExists(t, b.pathOn("pve1", toolsISO))
+
+	b.call("POST", "/storage", "storage", "third", "type", "dir", "path", "/srv/third", "content", "iso", "nodes", "pve3")
+	b.converge(with(task, args{"storage": "third"}), "upload")
+	require.FileExists(t, b.sim.HostPath("pve3", "/srv/third/template/iso/tools.iso"))
+
+	b.sim.SetNodeDown("pve2", true)
+	b.storage = "nfs"
+	b.converge(task, "upload")
+	b.holds("nfs:iso/tools.iso", blob(1))
+}
+
+func TestAnUnfitStorageIsRefusedBeforeTheUpload(t *testing.T) {
+	b := parallel(t)
+	for storage, msg := range map[string]string{"nope": "no enabled storage nope", "local-lvm": "does not take vztmpl", "nfs": "or use local"} {
+		require.Empty(t, b.refused(args{"storage": storage, "src": b.local("a.tar.gz", blob(1))}, "storage: ", msg).writes)
+	}
+}
+
+func TestOlderReleasesAreNamed(t *testing.T) {
+	t.Parallel()
+	for _, version := range []string{"8.0", "8.3", "8.4"} {
+		b := newBench(t, pvesim.Options{Version: version})
+		b.refused(args{"oci": "registry.invalid/app:1"}, "oci: needs PVE 9.1", "this is "+version)
+		b.refused(args{"src": b.local("a.tar", blob(1))}, "needs PVE 9.1")
+		b.converge(args{"url": b.web.serve("tools.iso", blob(1))}, "download")
+		for _, name := range []string{"a.qcow2", "b.img"} {
+			task := args{"url": b.web.serve(name, qcow2(1)), "content_type": "import"}
+			if version == "8.4" {
+				b.converge(task, "download")
+			} else {
+				require.Empty(t, b.refused(check(task), "content_type: ", "needs PVE 8.4", "this is "+version).writes)
+			}
+		}
+	}
+}
+
+func TestAFileInUseNeedsAllowing(t *testing.T) {
+	b := parallel(t)
+	b.call("POST", "/nodes/pve1/qemu", "vmid", "100", "name", "web",
+		"ide2", "local:iso/debian-12.iso,media=cdrom", "cicustom", "user=local:snippets/user.yaml")
+	for name, key := range map[string]string{"debian-12.iso": "ide2", "user.yaml": "cicustom"} {
+		task := args{"name": name, "state": "absent"}
+		b.refused(check(task), "VM web (100) as "+key, "allow: [break_mounts]")
+		b.refused(task, "allow: [break_mounts]")
+		b.converge(with(task, args{"allow": []string{"break_mounts"}}), "delete")
+	}
+}
+
+func TestAFileWithANameThatPVEWouldRewriteCanBeRemoved(t *testing.T) {
+	b := parallel(t)
+	b.plant("local:iso/by hand+1.iso", blob(1))
+	require.Equal(t, "delete", b.run(args{"name": "by hand+1.iso", "state": "absent"}).actions())
+	require.NoFileExists(t, b.path("local:iso/by hand+1.iso"))
+}
+
+func TestSmallTokens(t *testing.T) {
+	b := parallel(t).withSFTP()
+	b.web.serve("tools.iso", blob(1))
+	fetch, removal := args{"url": b.web.URL + "/tools.iso"}, args{"name": "tools.iso", "state": "absent"}
+
+	b.limitTo(nil)
+	b.refused(fetch, "storage: ", "Datastore.Audit", "/storage/local", "grant")
+
+	b.limitTo(map[string]string{"/storage/local": "Datastore.Audit"})
+	require.Empty(t, b.refused(check(fetch), "storage: ", "Datastore.AllocateTemplate on /storage/local", "grant").writes)
+
+	b.limitTo(map[string]string{"/storage/local": "Datastore.Audit,Datastore.AllocateTemplate"})
+	b.converge(fetch, "upload")
+	b.converge(args{"appliance": "alpine-3.22-default"}, "download")
+	b.converge(args{"url": b.web.serve("talos.raw.xz", pack(".xz", rawDisk(1)))}, "upload")
+	b.refused(args{"oci": "registry.invalid/app:1"}, "oci: ", "Sys.AccessNetwork on /nodes/pve1")
+	b.refused(removal, "state: ", "Datastore.Allocate on /storage/local")
+	b.refused(snippet, "storage: ", "Datastore.Allocate")
+	b.refused(args{"name": "user.yaml", "state": "absent"}, "Datastore.Allocate")
+
+	b.limitTo(map[string]string{"/storage/local": "Datastore.Audit,Datastore.AllocateTemplate,Datastore.Allocate", "/nodes": "Sys.AccessNetwork"})
+	b.converge(snippet, "upload")
+	require.Contains(t, b.converge(removal, "delete").Warnings[0], "VM.Audit")
+	b.converge(fetch, "download")
+}

@@ -1,0 +1,165 @@
+package files
+
+import (
+	"crypto/md5"
+	"crypto/sha512"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"idem.pve/tests/pvesim"
+)
+
+const toolsISO = "local:iso/tools.iso"
+
+func (b *bench) requests() (paths []string) {
+	for _, request := range b.sim.Requests() {
+		paths = append(paths, request.Method+" "+request.Path)
+	}
+	return paths
+}
+
+func TestSomebodyElsesFileIsComparedBySizeWithATokenAlone(t *testing.T) {
+	b := parallel(t)
+	b.plant(toolsISO, blob(1))
+	require.Equal(t, "size", b.settled(args{"src": b.local("tools.iso", blob(2))}).By)
+	b.converge(args{"src": b.local("tools.iso", append(blob(2), 0))}, "upload")
+}
+
+func TestPVEHashesAFileIfAChecksumIsGiven(t *testing.T) {
+	b := parallel(t)
+	b.plant(toolsISO, blob(1))
+	url := b.web.serve("tools.iso", blob(1))
+	for _, sum := range []string{strings.ToUpper(checksum(blob(1))), fmt.Sprintf("%x", md5.Sum(blob(1))), fmt.Sprintf("SHA-512: %x", sha512.Sum512(blob(1)))} {
+		require.Equal(t, "checksum", b.settled(args{"url": url, "checksum": sum}).By)
+	}
+	require.Zero(t, b.web.takeDownloads())
+
+	b.plant("local:iso/other.iso", blob(1))
+	task := args{"src": b.local("other.iso", blob(2)), "checksum": checksum(blob(2))}
+	require.Equal(t, "size", b.run(check(task)).By, "check mode starts no task")
+	require.NotContains(t, strings.Join(b.requests(), "\n"), "POST")
+	require.Equal(t, []string{"POST upload"}, b.run(task).writes)
+	b.holds("local:iso/other.iso", blob(2))
+}
+
+func TestSSHHashesAFile(t *testing.T) {
+	t.Parallel()
+	for name, connect := range map[string]func(*bench){
+		"OpenSSH":      func(b *bench) { b.withOpenSSH() },
+		"SFTP account": func(b *bench) { b.withOpenSSH("ForceCommand internal-sftp") },
+		"no shell":     func(b *bench) { b.withSFTP() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := parallel(t)
+			connect(b)
+			volume := b.storage + ":import/disk.raw"
+			b.plant(volume, rawDisk(1))
+			same := b.settled(args{"src": b.local("disk.raw", rawDisk(1))})
+			require.Empty(t, same.Warnings)
+			require.Equal(t, "checksum", same.By)
+			b.converge(args{"src": b.local("disk.raw", rawDisk(2))}, "upload")
+			b.holds(volume, rawDisk(2))
+		})
+	}
+}
+
+func TestBrokenSSHOnlyCostsAnImagePrecision(t *testing.T) {
+	b := parallel(t).withSFTP()
+	b.plant(toolsISO, blob(1))
+	r := b.settled(args{"src": b.local("tools.iso", blob(1)), "ssh_known_hosts": b.local("empty", nil)})
+	require.Equal(t, "size", r.By)
+	require.Contains(t, r.Warnings[0], "host key")
+}
+
+func TestAnOverwriteRightAfterOursIsNotMistakenForIt(t *testing.T) {
+	b := parallel(t).withSFTP()
+	task := args{"src": b.local("tools.iso", blob(1))}
+	for range 3 {
+		require.True(t, b.run(task).Changed)
+		b.holds(toolsISO, blob(1))
+		b.plant(toolsISO, blob(2))
+	}
+}
+
+func TestAFailedReplacementIsStillAChangeNextTime(t *testing.T) {
+	b := parallel(t)
+	b.run(args{"src": b.local("tools.iso", blob(1))})
+	task := args{"src": b.local("tools.iso", blob(2))}
+	b.failOnce("/upload", pvesim.Status595, pvesim.FailTask)
+	require.True(t, b.try(task).Failed)
+	b.converge(task, "upload")
+	b.holds(toolsISO, blob(2))
+}
+
+func TestAURLIsComparedBeforeItIsSentAgain(t *testing.T) {
+	b := parallel(t)
+	task := args{"url": b.web.serve("tools.iso", blob(1))}
+	b.run(task)
+
+	b.web.locked(func() { b.web.modified = time.Now().Add(-time.Hour) })
+	b.web.takeDownloads()
+	require.Equal(t, "checksum", b.settled(task).By, "new validators, same bytes")
+	b.settled(task)
+	require.Equal(t, 1, b.web.takeDownloads())
+
+	b.settled(args{"url": b.web.serve("mirror/tools.iso", blob(1))})
+	b.converge(args{"url": b.web.serve("v2/tools.iso", blob(2))}, "upload")
+	b.holds(toolsISO, blob(2))
+}
+
+func TestARebuiltImageIsNoticedWithoutTheCache(t *testing.T) {
+	b := parallel(t)
+	b.plant(toolsISO, blob(1))
+	task := args{"url": b.web.serve("tools.iso", blob(2))}
+	b.web.locked(func() { b.web.modified = time.Now().Add(time.Hour) })
+	b.converge(task, "upload")
+	b.holds(toolsISO, blob(2))
+
+	b.plant("local:import/talos.raw", rawDisk(1))
+	packed := pack(".zst", rawDisk(2))
+	require.True(t, b.run(args{"url": b.web.serve("talos.raw.zst", packed), "checksum": checksum(packed)}).Changed)
+	b.holds("local:import/talos.raw", rawDisk(2))
+}
+
+func TestForceSendsOncePerRun(t *testing.T) {
+	b := parallel(t)
+	task := args{"url": b.web.serve("tools.iso", blob(1)), "force": true}
+	require.Equal(t, []string{"POST download-url"}, b.run(task).writes)
+	require.Equal(t, []string{"POST upload"}, b.run(task).writes)
+	b.holds(toolsISO, blob(1))
+}
+
+func TestRequestsOfARunWithNothingToDo(t *testing.T) {
+	b := parallel(t).withSFTP()
+	const list = "GET /nodes/pve1/storage/local/content"
+	for _, tc := range []struct {
+		task args
+		want []string
+	}{
+		{args{"src": b.local("tools.iso", blob(1))}, []string{"GET /nodes", list}},
+		{args{"url": b.web.serve("a.img", qcow2(1)), "content_type": "import", "node": "pve1"}, []string{list}},
+		{args{"content": "a: 1", "name": "a.yml"}, []string{"GET /nodes", list, "GET /storage/local"}},
+		{args{"name": "gone.iso", "state": "absent"}, []string{"GET /nodes", list}},
+	} {
+		b.run(tc.task)
+		b.settled(tc.task)
+		require.ElementsMatch(t, tc.want, b.requests(), "%v", tc.task)
+	}
+}
+
+func TestAServerThatRefusesHEAD(t *testing.T) {
+	b := parallel(t)
+	b.web.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method == http.MethodHead {
+			w.WriteHeader(http.StatusMethodNotAllowed)
+		}
+		return r.Method == http.MethodHead
+	})
+	b.converge(args{"url": b.web.serve("tools.iso", blob(1))}, "upload")
+	b.holds(toolsISO, blob(1))
+}

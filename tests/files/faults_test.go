@@ -1,0 +1,256 @@
+package files
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"idem.pve/tests/pvesim"
+)
+
+// failOnce gives the next writes whose path holds part one fault each.
+func (b *bench) failOnce(part string, faults ...pvesim.Fault) {
+	var count atomic.Int32
+	b.sim.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if r.Method != http.MethodGet && strings.Contains(r.Path, part) {
+			if n := int(count.Add(1)); n <= len(faults) {
+				return faults[n-1]
+			}
+		}
+		return pvesim.None
+	})
+}
+
+func cutShort(w http.ResponseWriter, data []byte) {
+	w.Header().Set("Content-Length", strconv.Itoa(len(data)))
+	_, _ = w.Write(data[:len(data)/2])
+}
+
+func TestTheOldFileIsKept(t *testing.T) {
+	t.Parallel()
+	longer, wrong := append(qcow2(2), 0), checksum([]byte("something else"))
+	for name, tc := range map[string]struct {
+		task func(b *bench) args
+		msg  string
+	}{
+		"wrong checksum of a src": {func(b *bench) args { return args{"src": b.local("a.qcow2", longer), "checksum": wrong} }, "checksum: mismatch"},
+		"wrong checksum of a URL": {func(b *bench) args { return args{"url": b.web.serve("a.qcow2", longer), "checksum": wrong} }, "checksum: mismatch"},
+		"wrong checksum on the node": {func(b *bench) args {
+			b.web.onlyForNode()
+			return args{"url": b.web.serve("a.qcow2", longer), "checksum": wrong}
+		}, "checksum: does not fit"},
+		"dead URL":           {func(b *bench) args { return args{"url": b.web.URL + "/a.qcow2", "checksum": wrong} }, "404"},
+		"dead URL and force": {func(b *bench) args { return args{"url": b.web.URL + "/a.qcow2", "force": true} }, "404"},
+		"broken download": {func(b *bench) args {
+			b.web.intercept(func(w http.ResponseWriter, _ *http.Request) bool { cutShort(w, longer); return true })
+			return args{"url": b.web.URL + "/a.qcow2"}
+		}, "the transfer broke"},
+		"damaged archive": {func(b *bench) args {
+			packed := pack(".xz", longer)
+			return args{"src": b.local("a.qcow2.xz", packed[:len(packed)-20])}
+		}, "does not unpack as xz"},
+		"no image":       {func(b *bench) args { return args{"src": b.local("a.qcow2", text(1))} }, "not in qcow2 format"},
+		"another format": {func(b *bench) args { return args{"src": b.local("a.qcow2", rawDisk(1))} }, "set name: a.raw"},
+		"missing src":    {func(b *bench) args { return args{"src": b.dir + "/a.qcow2"} }, "no such file"},
+		"folder as src":  {func(b *bench) args { return args{"src": b.dir, "name": "a.qcow2"} }, "not a file"},
+		"full storage": {func(b *bench) args {
+			b.sim.SetCapacity("local", 1<<20)
+			return args{"src": b.local("a.qcow2", append(qcow2(2), rawDisk(1)...))}
+		}, "has room for"},
+		"broken uploads": {func(b *bench) args {
+			b.sim.Intercept(func(r pvesim.Request) pvesim.Fault {
+				if strings.HasSuffix(r.Path, "/upload") {
+					return pvesim.Refuse
+				}
+				return pvesim.None
+			})
+			return args{"src": b.local("a.qcow2", longer), "timeout": 1}
+		}, "cannot upload"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := parallel(t)
+			b.plant("local:import/a.qcow2", qcow2(1))
+			b.refused(tc.task(b), tc.msg)
+			b.holds("local:import/a.qcow2", qcow2(1))
+		})
+	}
+}
+
+func TestADeadURL(t *testing.T) {
+	b := parallel(t)
+	task := args{"url": b.web.URL + "/tools.iso"}
+	require.Empty(t, b.refused(task, "url:", "404").writes)
+	require.Contains(t, b.run(check(task)).Warnings[0], "an earlier task")
+
+	b.run(args{"url": b.web.serve("tools.iso", blob(1))})
+	b.web.locked(func() { clear(b.web.files) })
+	kept := b.settled(task)
+	require.Equal(t, "name", kept.By)
+	require.Contains(t, kept.Warnings[0], "404")
+	b.refused(args{"url": b.web.URL + "/v2/tools.iso"}, "404")
+}
+
+func TestABrokenDownloadIsTriedAgain(t *testing.T) {
+	b := parallel(t)
+	packed := pack(".gz", rawDisk(1))
+	var broke atomic.Bool
+	b.web.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		w.Header().Set("Content-Encoding", "gzip") // as some servers say of a .gz
+		if r.Method != http.MethodGet || broke.Swap(true) {
+			return false
+		}
+		cutShort(w, packed)
+		return true
+	})
+	b.run(args{"url": b.web.serve("a.raw.gz", packed), "checksum": checksum(packed)})
+	b.holds("local:import/a.raw", rawDisk(1))
+}
+
+func TestLostRequestsAndReplies(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]pvesim.Fault{
+		"refused": pvesim.Refuse, "lost reply": pvesim.LoseReply, "595": pvesim.Status595, "596": pvesim.Status596, "dead worker": pvesim.DeadWorker,
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := parallel(t)
+			for _, step := range []struct {
+				task    args
+				action  string
+				edition byte
+			}{
+				{args{"url": b.web.serve("tools.iso", blob(1)), "checksum": checksum(blob(1))}, "download", 1},
+				{args{"src": b.local("tools.iso", blob(2))}, "upload", 2},
+				{args{"name": "tools.iso", "state": "absent"}, "delete", 0},
+			} {
+				b.failOnce("/storage/", fault)
+				require.Equal(t, step.action, b.run(step.task).actions())
+				b.sim.Idle()
+				b.settled(step.task)
+				if step.edition > 0 {
+					b.holds(toolsISO, blob(step.edition))
+				}
+			}
+			require.NoFileExists(t, b.path(toolsISO))
+		})
+	}
+}
+
+func TestParallelForksOfOneTask(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, pvesim.Options{TaskTime: 20 * time.Millisecond}).withSFTP()
+	for volume, task := range map[string]args{
+		"local:iso/sent.iso":      {"src": b.local("sent.iso", text(1))},
+		"local:iso/fetched.iso":   {"url": b.web.serve("fetched.iso", text(1))},
+		"local:snippets/user.yml": {"src": b.local("user.yml", text(1))},
+	} {
+		var forks sync.WaitGroup
+		for range 6 {
+			forks.Go(func() {
+				r := b.send(task)
+				assert.False(t, r.Failed, r.Msg)
+				assert.Equal(t, volume, r.Volume)
+			})
+		}
+		forks.Wait()
+		b.holds(volume, text(1))
+		b.settled(task)
+	}
+}
+
+func TestOnlyTheNodeReachesTheURL(t *testing.T) {
+	b := parallel(t)
+	b.web.onlyForNode()
+	b.converge(args{"url": b.web.serve("tools.iso", blob(1)), "checksum": checksum(blob(1))}, "download")
+	files := len(b.snapshot())
+
+	task := args{"url": b.web.serve("tools.iso", blob(2)), "checksum": checksum(blob(2))}
+	b.converge(task, "download delete download delete")
+	b.holds(toolsISO, blob(2))
+
+	task = args{"url": b.web.serve("tools.iso", blob(3)), "checksum": checksum(blob(3))}
+	b.failOnce("/download-url", pvesim.None, pvesim.FailTask)
+	stopped := b.try(task)
+	require.True(t, stopped.Failed)
+	require.Equal(t, "download delete", stopped.actions())
+	b.converge(task, "download delete")
+	b.holds(toolsISO, blob(3))
+	require.Len(t, b.snapshot(), files, "no spare is left")
+
+	b.refused(args{"url": b.web.serve("a.raw.xz", nil)}, "must be unpacked here")
+	b.refused(args{"url": b.web.serve("noble.img", qcow2(1)), "content_type": "import"}, "set name: noble.qcow2")
+}
+
+func TestAWriteThatIsNotListedIsAnError(t *testing.T) {
+	b := parallel(t)
+	b.sim.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if strings.HasSuffix(r.Path, "/content") {
+			_ = os.Remove(b.path(toolsISO))
+		}
+		return pvesim.None
+	})
+	r := b.try(args{"src": b.local("tools.iso", blob(1))})
+	require.True(t, r.Failed && r.Changed)
+	require.Contains(t, r.Msg, "does not list "+toolsISO)
+	require.Equal(t, []string{"POST upload"}, r.writes)
+}
+
+func TestCredentialsInAURLStayWithItsServer(t *testing.T) {
+	b := parallel(t)
+	mirror := newWeb(t)
+	var leaked atomic.Bool
+	mirror.intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		leaked.CompareAndSwap(false, r.Header.Get("Authorization")+r.Referer()+r.URL.RawQuery != "")
+		return false
+	})
+	b.web.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		_, password, _ := r.BasicAuth()
+		switch {
+		case password != "PLANTED" && r.URL.Query().Get("token") != "PLANTED":
+			w.WriteHeader(http.StatusUnauthorized)
+		case r.URL.Path == "/a.iso":
+			http.Redirect(w, r, b.web.URL+"/b.iso", http.StatusFound)
+		case r.URL.Path == "/b.iso":
+			http.Redirect(w, r, mirror.serve("c.iso", blob(1)), http.StatusFound)
+		default:
+			return false
+		}
+		return true
+	})
+	withUser := strings.Replace(b.web.URL, "://", "://me:PLANTED@", 1)
+	for url, fails := range map[string]bool{
+		withUser + "/a.iso": false, b.web.URL + "/b.iso?token=PLANTED": false,
+		withUser + "/gone.iso?x=PLANTED": true, withUser + ":bad/a.iso": true, "ftp" + withUser[4:] + "/a.iso": true,
+	} {
+		r := b.try(args{"url": url})
+		require.Equal(t, fails, r.Failed, r.Msg)
+		require.NotContains(t, r.raw, "PLANTED")
+		for _, request := range b.sim.Requests() {
+			require.NotContains(t, request.Params.Encode(), "PLANTED")
+		}
+	}
+	b.holds("local:iso/a.iso", blob(1))
+	b.holds("local:iso/b.iso", blob(1))
+	require.False(t, leaked.Load())
+}
+
+func TestAURLsCertificateIsVerified(t *testing.T) {
+	b := parallel(t)
+	b.web.serve("tools.iso", blob(1))
+	secure := httptest.NewTLSServer(b.web)
+	defer secure.Close()
+	task := args{"url": secure.URL + "/tools.iso"}
+	b.refused(task, "verify_certificates")
+	task["verify_certificates"] = false
+	b.converge(task, "download")
+	b.web.serve("tools.iso", blob(2))
+	b.converge(task, "upload")
+}

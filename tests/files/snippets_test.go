@@ -1,0 +1,144 @@
+package files
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"encoding/pem"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/crypto/ssh"
+
+	"idem.pve/tests/pvesim"
+	"idem.pve/tests/sshd"
+)
+
+var snippet = args{"name": "web.yaml", "content": "#cloud-config\nhostname: web\n"}
+
+func TestTheSameBytesFromAnySourceAreNoChange(t *testing.T) {
+	b := parallel(t)
+	b.withOpenSSH()
+	data := append([]byte("\ufeff"), text(1)...)
+	b.converge(args{"name": "web.yaml", "src": b.local("source", data), "_idem_src_name": `files\user.yml`}, "upload")
+	b.holds("real:snippets/web.yaml", data)
+	b.settled(args{"name": "web.yaml", "content": string(data)})
+	b.settled(args{"name": "web.yaml", "url": b.web.serve("x", data)})
+	require.Equal(t, "real:snippets/user.yml", b.run(args{"src": b.local("source", data), "_idem_src_name": `files\user.yml`}).Volume)
+}
+
+func TestAPinnedSnippetNeedsItsURLOnlyToChange(t *testing.T) {
+	b := parallel(t).withSFTP()
+	b.converge(args{"url": b.web.serve("v.yml", text(1)), "checksum": checksum(text(1))}, "upload")
+	task := args{"url": b.web.serve("v.yml", text(2)), "checksum": checksum(text(2))}
+	require.Contains(t, b.converge(task, "upload").Diff.Prepared, "+ hostname: wéb2")
+	b.web.takeDownloads()
+	require.Equal(t, "checksum", b.settled(task).By)
+	require.Zero(t, b.web.takeDownloads())
+}
+
+func TestAStoragesOwnSnippetFolderIsUsed(t *testing.T) {
+	b := parallel(t).withSFTP()
+	b.call("POST", "/storage", "storage", "own", "type", "dir", "path", "/srv/own", "content", "snippets", "content-dirs", "snippets=custom/ci")
+	b.converge(with(snippet, args{"storage": "own"}), "upload")
+	require.FileExists(t, b.sim.HostPath("pve1", "/srv/own/custom/ci/web.yaml"))
+}
+
+func TestASnippetsEditShowsAsLines(t *testing.T) {
+	b := parallel(t).withSFTP()
+	require.Contains(t, b.run(snippet).Diff.Prepared, "+ hostname: web\n")
+	diff := b.run(check(with(snippet, args{"content": "#cloud-config\nhostname: www\n"}))).Diff.Prepared
+	require.Contains(t, diff, "- hostname: web\n")
+	require.Contains(t, diff, "+ hostname: www\n")
+	require.NotContains(t, diff, "+ #cloud-config")
+	require.Contains(t, b.run(with(snippet, args{"content": "a\x00b"})).Diff.Prepared, "28 bytes -> 3 bytes")
+}
+
+func TestAMappingIsWrittenAsCanonicalJSON(t *testing.T) {
+	b := parallel(t).withSFTP()
+	b.converge(args{"name": "node.ign", "content": args{"z": []any{1, "<é>"}, "a": args{"on": true}}}, "upload")
+	b.holds("local:snippets/node.ign", []byte(`{"a":{"on":true},"z":[1,"<é>"]}`))
+}
+
+func TestAnEmptyFileIsASnippet(t *testing.T) {
+	b := parallel(t).withSFTP()
+	b.converge(args{"src": b.local("meta-data", nil)}, "upload")
+	b.holds("local:snippets/meta-data", nil)
+}
+
+func TestPermissionsOfSnippets(t *testing.T) {
+	b := parallel(t)
+	b.withOpenSSH()
+	mode := func(task args) os.FileMode {
+		info, err := os.Stat(b.path(b.run(task).Volume))
+		require.NoError(t, err)
+		return info.Mode().Perm()
+	}
+	require.EqualValues(t, 0o755, mode(args{"name": "hook.sh", "content": "#!/bin/sh\n"}))
+	require.EqualValues(t, 0o644, mode(snippet))
+	require.NoError(t, os.Chmod(b.path("real:snippets/web.yaml"), 0o600))
+	require.EqualValues(t, 0o600, mode(with(snippet, args{"content": "password: x"})))
+}
+
+func TestAFailedSFTPWriteKeepsTheOldSnippet(t *testing.T) {
+	t.Parallel()
+	for _, request := range []string{"write", "posix-rename"} {
+		b := newBench(t, pvesim.Options{})
+		b.withOpenSSH("ForceCommand internal-sftp -P " + request)
+		b.plant("real:snippets/web.yaml", text(1))
+		b.refused(snippet, "cannot write")
+	}
+}
+
+func TestHostKeysAreVerified(t *testing.T) {
+	b := parallel(t)
+	server := b.withOpenSSH()
+	unknown := b.refused(with(snippet, args{"ssh_known_hosts": b.dir + "/none"}), "ssh_known_hosts:", "unknown", "SHA256:")
+	b.refused(check(with(snippet, args{"ssh_known_hosts": b.dir + "/none"})), "unknown")
+
+	other := sshd.Start(t)
+	wrongKey, err := os.ReadFile(other.KnownHosts)
+	require.NoError(t, err)
+	_, key, _ := strings.Cut(string(wrongKey), " ")
+	_, line, _ := strings.Cut(unknown.Msg, "/none: ")
+	line, _, _ = strings.Cut(line, " (")
+	host, _, _ := strings.Cut(line, " ")
+	b.refused(with(snippet, args{"ssh_known_hosts": b.local("changed", []byte(host+" "+key))}), "is not the one in line 1", "ssh-keygen")
+	b.refused(with(snippet, args{"ssh_key_file": other.KeyFile}), "refused the SSH login of "+server.User)
+
+	b.converge(with(snippet, args{"ssh_known_hosts": b.local("remedied", []byte(line+"\r\n"))}), "upload")
+}
+
+func TestAHostWithSeveralKeysIsKnownByAnyOfThem(t *testing.T) {
+	b := parallel(t)
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	require.NoError(t, err)
+	block, err := ssh.MarshalPrivateKey(key, "")
+	require.NoError(t, err)
+	path := b.local("ecdsa", pem.EncodeToMemory(block))
+	require.NoError(t, os.Chmod(path, 0o600))
+	b.withOpenSSH("HostKey " + path)
+	b.converge(snippet, "upload")
+}
+
+func TestSSHByPassword(t *testing.T) {
+	b := parallel(t).withSFTP()
+	delete(b.env, "PROXMOX_SSH_KEY_FILE")
+	require.NotContains(t, b.refused(with(snippet, args{"ssh_password": "PLANTED"}), "refused the SSH login").raw, "PLANTED")
+	b.converge(with(snippet, args{"ssh_password": b.env["PVESIM_ROOT_PASSWORD"]}), "upload")
+}
+
+func TestASnippetGoesToItsNode(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, pvesim.Options{Nodes: 2}).withSFTP()
+	astray := b.try(with(snippet, args{"node": "pve2", "name": "astray.yaml"}))
+	require.True(t, astray.Failed)
+	require.Contains(t, astray.Msg, "ssh_host")
+
+	delete(b.env, "PROXMOX_SSH_HOST")
+	b.converge(with(snippet, args{"node": "pve2"}), "upload")
+	require.FileExists(t, b.pathOn("pve2", "local:snippets/web.yaml"))
+	require.NoFileExists(t, b.pathOn("pve1", "local:snippets/web.yaml"))
+}

@@ -1,0 +1,171 @@
+package files
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/gofrs/flock"
+	"github.com/stretchr/testify/require"
+
+	"idem.pve/tests/pvesim"
+	"idem.pve/tests/tools"
+)
+
+var programs sync.Map
+
+// program builds the module for a system, once.
+func program(t *testing.T, goos string) string {
+	t.Helper()
+	build, _ := programs.LoadOrStore(goos, sync.OnceValues(func() (string, error) {
+		path := filepath.Join(workDir, "pve-file")
+		env := []string{"CGO_ENABLED=0"}
+		if goos == "windows" {
+			path, env = path+".exe", append(env, "GOOS=windows", "GOARCH=amd64")
+		}
+		return path, execute(env, "go", "build", "-trimpath", "-o", path, "idem.pve/modules/file")
+	}))
+	path, err := build.(func() (string, error))()
+	require.NoError(t, err)
+	return path
+}
+
+// execute collects the output in a file, since wine's services would hold a pipe open.
+func execute(env []string, name string, arguments ...string) error {
+	log, err := os.CreateTemp(workDir, "log")
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.CommandContext(context.Background(), name, arguments...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), log, log
+	if err := cmd.Run(); err != nil {
+		output, _ := os.ReadFile(log.Name())
+		return fmt.Errorf("%s: %w: %s", name, err, output)
+	}
+	return nil
+}
+
+var (
+	winePrefix = filepath.Join(tools.Root(), ".tools", "wine-prefix")
+	wineEnv    = []string{"WINEPREFIX=" + winePrefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe=", "DISPLAY=", "LC_ALL=C.UTF-8"}
+
+	wineSetup sync.Once
+	wineErr   error
+	stopWine  = func() {}
+)
+
+// makePrefix adds the one DLL that Go's runtime needs and wine 8 lacks.
+func makePrefix(wine, linker string) error {
+	if err := os.MkdirAll(winePrefix, 0o755); err != nil {
+		return err
+	}
+	lock := flock.New(winePrefix + ".lock")
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	defer lock.Close()
+	ready := filepath.Join(winePrefix, ".ready")
+	if _, err := os.Stat(ready); err == nil {
+		return nil
+	}
+	if err := execute(wineEnv, wine, "wineboot", "--init"); err != nil {
+		return err
+	}
+	dll := filepath.Join(winePrefix, "drive_c", "windows", "system32", "bcryptprimitives.dll")
+	if _, err := os.Stat(dll); err != nil {
+		exports := filepath.Join(workDir, "bcryptprimitives.def")
+		if err := os.WriteFile(exports, []byte("LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"), 0o600); err != nil {
+			return err
+		}
+		if err := execute(nil, linker, "--shared", "-e", "0", "-o", dll, exports); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(ready, nil, 0o600)
+}
+
+// keepWineUp runs an idle shell, as wine takes seconds to start again once its last program has ended.
+func keepWineUp(wine string) error {
+	idle := exec.CommandContext(context.Background(), wine, "cmd")
+	idle.Env = append(os.Environ(), wineEnv...)
+	input, err := idle.StdinPipe()
+	if err != nil {
+		return err
+	}
+	stopWine = func() {
+		_ = input.Close()
+		_ = idle.Wait()
+	}
+	return idle.Start()
+}
+
+func onDriveZ(path string) string { return "Z:" + strings.ReplaceAll(path, "/", `\`) }
+
+// onWindows starts a bench whose tasks run the real Windows program, in a new folder on C:.
+func onWindows(t *testing.T) *bench {
+	t.Helper()
+	wine, linker := tools.Need(t, "wine"), tools.Need(t, "x86_64-w64-mingw32-ld")
+	b := parallel(t)
+	exe := program(t, "windows")
+	wineSetup.Do(func() {
+		if wineErr = makePrefix(wine, linker); wineErr == nil {
+			wineErr = keepWineUp(wine)
+		}
+	})
+	require.NoError(t, wineErr)
+
+	drive := filepath.Join(winePrefix, "drive_c")
+	var err error
+	b.dir, err = os.MkdirTemp(drive, "a b ") //nolint:usetesting // it must be on drive C:
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(b.dir) })
+	b.native = func(path string) string { return "C:" + strings.ReplaceAll(strings.TrimPrefix(path, drive), "/", `\`) }
+	b.launch = func(arguments []byte) []byte {
+		cmd := exec.CommandContext(t.Context(), wine, exe, "-")
+		cmd.Dir, cmd.Stdin = b.dir, bytes.NewReader(arguments)
+		cmd.Env = append(append(os.Environ(), wineEnv...), "IDEM_PVE_CACHE_DIR="+b.native(filepath.Join(b.dir, "cache")))
+		for name, value := range b.env {
+			if strings.HasPrefix(value, "/") {
+				value = onDriveZ(value)
+			}
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
+		output, _ := cmd.Output()
+		return output
+	}
+	return b
+}
+
+func TestEachSourceOnWindows(t *testing.T) {
+	t.Parallel()
+	eachLife(t, onWindows)
+}
+
+func TestWindowsPathsGiveTheSameVolumesAsOnLinux(t *testing.T) {
+	b := onWindows(t)
+	b.withOpenSSH()
+	absolute := b.local("files/user.yml", text(1))
+	require.Equal(t, "real:snippets/user.yml", b.converge(args{"src": `files\user.yml`}, "upload").Volume)
+	b.holds("real:snippets/user.yml", text(1))
+	mixed := strings.Replace(absolute, `\`, "/", 1)
+	for _, src := range []string{"files/user.yml", `.\files/user.yml`, absolute, mixed, strings.ReplaceAll(absolute, `\`, "/")} {
+		require.Equal(t, "real:snippets/user.yml", b.settled(args{"src": src}).Volume, src)
+	}
+
+	require.Equal(t, "real:iso/_.iso", b.converge(args{"src": b.local("Ü.iso", blob(1))}, "upload").Volume)
+	b.holds("real:iso/_.iso", blob(1))
+	b.run(args{"url": b.web.serve("a.raw.gz", pack(".gz", rawDisk(1)))})
+	spools, err := filepath.Glob(filepath.Join(b.dir, "cache", "files", "spool*"))
+	require.NoError(t, err)
+	require.Empty(t, spools, "Windows removes no file that is open")
+
+	linux := newBench(t, pvesim.Options{})
+	require.Equal(t, "local:iso/_.iso", linux.run(check(args{"src": linux.local("Ü.iso", blob(1))})).Volume)
+}
