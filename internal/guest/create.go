@@ -157,6 +157,10 @@ func (p *planner) waitsForCreation(e edit, edits []edit) bool {
 		return slices.ContainsFunc(p.wantedOrder(), func(device string) bool {
 			return !slices.ContainsFunc(edits, func(e edit) bool { return e.key == device })
 		})
+	case e.key == "tags" && p.kind.isVM() && p.pool != "":
+		// PVE checks the right to tag a VM before the VM has joined the pool that grants it.
+		may, err := p.holds("/vms", "VM.Config.Options")
+		return p.answered("tags", err) && !may
 	case e.key == "protection" && !p.kind.isVM():
 		return slices.ContainsFunc(edits, attaches) ||
 			slices.ContainsFunc(idem.Keys(p.volumes), func(slot string) bool { return p.volumes[slot].TakeFrom != nil })

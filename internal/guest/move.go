@@ -164,17 +164,13 @@ func (p *planner) grow(w volume.Want) {
 	params := pve.Params{"disk": w.Slot, "size": w.Size.String(), "digest": p.guest.Digest}
 	p.add(idem.Step{Action: "grow", Slot: w.Slot, Summary: fmt.Sprintf("grow %s to %s", w.Slot, w.Size), Changes: []idem.Change{change}},
 		write{calls: p.call(http.MethodPut, params, "resize"), blame: []blame{{at, "VM.Config.Disk"}}})
-	p.predictVolume(w.Slot, v.With("size", w.Size.String()))
+	inEffect, _ := volume.Parse(p.guest.Current[w.Slot])
+	p.guest.Current[w.Slot], _ = inEffect.With("size", w.Size.String()).Text()
 }
 
 // sizeOf returns a volume's size. The config only notes what was once asked for, so before growing we ask the storage.
 func (p *planner) sizeOf(w volume.Want, v volume.Volume) (pve.Size, bool) {
 	size, noted := v.Size()
-	if inEffect, err := volume.Parse(p.guest.Current[w.Slot]); err == nil && inEffect.ID == v.ID {
-		if grown, ok := inEffect.Size(); ok && grown > size { // a resize does not reach a pending edit
-			size, noted = grown, true
-		}
-	}
 	if noted && size >= w.Size || v.IsFuture() {
 		return size, noted
 	}

@@ -83,12 +83,11 @@ func (r *run) facts(end *planner, addresses []string) (subject string, facts map
 
 func (r *run) addSlot(facts map[string]any, g *State) {
 	slot := idem.Keys(r.volumes)[0]
-	text := g.latest(slot)
-	if text == "" && r.first != nil {
-		text = r.first.latest(slot)
+	if g.latest(slot) == "" && r.first != nil {
+		g = r.first
 	}
 	facts["slot"] = slot
-	addVolume(facts, slot, text)
+	addVolume(facts, g, slot)
 }
 
 func (k *Kind) addCollections(facts map[string]any, g *State) {
@@ -98,7 +97,7 @@ func (k *Kind) addCollections(facts map[string]any, g *State) {
 		facts[name] = collections[name]
 	}
 	if !k.isVM() {
-		facts["rootfs"] = addVolume(map[string]any{}, "rootfs", "")
+		facts["rootfs"] = addVolume(map[string]any{}, g, "rootfs")
 	}
 	for _, key := range g.keys() {
 		_, row := k.locate(key)
@@ -107,7 +106,7 @@ func (k *Kind) addCollections(facts map[string]any, g *State) {
 		}
 		entry := k.entry(key, row, g.latest(key))
 		if k.isSlot(key) {
-			addVolume(entry, key, g.latest(key))
+			addVolume(entry, g, key)
 		}
 		if row.Type == option.Slots {
 			collections[row.Name][key] = entry
@@ -129,8 +128,8 @@ func (k *Kind) entry(key string, row *option.Option, text string) map[string]any
 	return entry
 }
 
-func addVolume(entry map[string]any, slot, text string) map[string]any {
-	v, _ := volume.Parse(text)
+func addVolume(entry map[string]any, g *State, slot string) map[string]any {
+	v, _ := g.volumeIn(slot)
 	entry["volume"], entry["storage"], entry["size"], entry["size_bytes"] = string(v.ID), v.Storage(), "", 0
 	if v.IsFuture() {
 		entry["volume"] = option.Unknown

@@ -55,6 +55,15 @@ func (s *State) keys() []string { return idem.Keys(s.Current, s.Pending) }
 // latest returns a key's pending value, or else the one in effect even if its deletion is pending.
 func (s *State) latest(key string) string { return cmp.Or(s.Pending[key], s.Current[key]) }
 
+// volumeIn parses what a slot holds, pending or not. A resize does not reach a pending edit, so the size in effect counts.
+func (s *State) volumeIn(slot string) (volume.Volume, error) {
+	v, err := volume.Parse(s.latest(slot))
+	if inEffect, _ := volume.Parse(s.Current[slot]); inEffect.ID == v.ID && inEffect.Props["size"] != "" {
+		v = v.With("size", inEffect.Props["size"])
+	}
+	return v, err
+}
+
 // pendingKeys returns the keys that wait for a restart.
 func (s *State) pendingKeys() []string {
 	keys := slices.Concat(idem.Keys(s.Pending), idem.Keys(s.Deletes))

@@ -61,11 +61,6 @@ func (p *planner) predictMove(slot, storage, format string) {
 	} else if v.ID = volume.Future(storage); volume.IsDisk(slot) || volume.IsFirmware(slot) {
 		v = v.With("format", format)
 	}
-	p.predictVolume(slot, v)
-}
-
-// predictVolume notes what a move or a resize makes of a slot.
-func (p *planner) predictVolume(slot string, v volume.Volume) {
 	config := p.guest.Current
 	if _, pending := p.guest.Pending[slot]; pending {
 		config = p.guest.Pending

@@ -19,7 +19,7 @@ func (p *planner) slots() []string {
 
 // volumeIn returns what a slot holds, even if that or its removal is pending.
 func (p *planner) volumeIn(slot string) volume.Volume {
-	v, err := volume.Parse(p.guest.latest(slot))
+	v, err := p.guest.volumeIn(slot)
 	if err != nil {
 		path, _ := p.kind.locate(slot)
 		p.refuse(path, "cannot read its value in PVE: %v; correct it there", err)

@@ -22,9 +22,15 @@ func keepPinnedMachine(key string, want, have pve.Props, config func(string) str
 	}
 }
 
-// held covers the balloon device, which cannot be added to or taken from a running VM.
+// held covers what changes the shape of the machine: the balloon device, and room for CPUs or memory to be plugged in.
 func held(key, before, after string) bool {
-	return key == "balloon" && (before == "0") != (after == "0")
+	switch key {
+	case "balloon":
+		return (before == "0") != (after == "0")
+	case "hotplug":
+		return strings.Contains(before+after, "cpu") || strings.Contains(before+after, "memory")
+	}
+	return false
 }
 
 func review(r guest.Review) {

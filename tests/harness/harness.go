@@ -131,8 +131,8 @@ func (c *Cluster) AsToken(name string, grants map[string]string) *Cluster {
 		c.Do("POST", "/access/roles", "roleid="+role, "privs="+grants[path])
 		c.Do("PUT", "/access/acl", "path="+path, "roles="+role, "users="+user)
 	}
-	token, _ := c.Do("POST", "/access/users/"+user+"/token/t", "privsep=0").(map[string]any)
-	return c.as(map[string]string{"PROXMOX_USER": user, "PROXMOX_TOKEN_ID": "t", "PROXMOX_TOKEN_SECRET": Result(token).Text("value")})
+	token, _ := c.Do("POST", "/access/users/"+user+"/token/small", "privsep=0").(map[string]any)
+	return c.as(map[string]string{"PROXMOX_USER": user, "PROXMOX_TOKEN_ID": "small", "PROXMOX_TOKEN_SECRET": Result(token).Text("value")})
 }
 
 // Do makes a request by hand, as root, with parameters written key=value. It must succeed.

@@ -1,0 +1,171 @@
+package guests
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"idem.pve/tests/harness"
+	"idem.pve/tests/pvesim"
+)
+
+func TestRunningGuests(t *testing.T) {
+	web := lines{"vm 100 name=web cores=2 scsi0=local-lvm:1 sata0=local-lvm:1 net0=virtio=" + mac + ",bridge=vmbr0", "start vm 100"}
+	app := lines{"ct 100 hostname=app mp0=local-lvm:1,mp=/m", "start ct 100"}
+	with := func(base lines, more ...string) lines { return append(base[:len(base):len(base)], more...) }
+	play(t, map[string]scenario{
+		"what is hot needs no restart": {
+			given: web, task: `vm: {name: web, tags: [a], networks: {net0: {tag: 5}}, disks: {scsi1: "nfs:1"}, allow: [restart]}`,
+			steps: lines{"update"}, result: pairs{"pending": "[]"}, then: starts(1),
+		},
+		"the rest is pending": {
+			given: web, task: `vm: {name: web, cores: 4, disks: {scsi0: {discard: true, backup: false}}}`,
+			steps: lines{"update"}, result: pairs{"pending": "[cores disks.scsi0.backup disks.scsi0.discard]"}, config: pairs{"cores": "2"}, then: starts(1),
+		},
+		"changing back cancels it": {
+			given: with(web, "PUT qemu/100/config cores=4"), task: `vm: {name: web, cores: 2, allow: [restart]}`,
+			steps: lines{"update"}, writes: lines{"PUT qemu/100/config revert=cores"}, result: pairs{"pending": "[]"}, then: starts(1),
+		},
+		"a restart applies it": {
+			given: web, task: `vm: {name: web, cores: 4, allow: [restart]}`,
+			steps: lines{"update", "restart"}, config: pairs{"cores": "4"}, result: pairs{"pending": "[]", "status": "running"}, then: starts(2),
+		},
+		"a restart applies what an earlier run left": {
+			given: with(web, "PUT qemu/100/config cores=4"), task: `vm: {name: web, cores: 4, allow: [restart, force_stop]}`, steps: lines{"restart"}, then: starts(2),
+		},
+		"no restart for somebody else's change": {
+			given: with(web, "PUT qemu/100/config cores=4"), task: `vm: {name: web, allow: [restart]}`, result: pairs{"pending": "[cores]"}, then: starts(1),
+		},
+		"a container's mount waits": {given: app, task: `container: {name: app, cores: 2, mounts: {mp0: {path: /n}}}`, steps: lines{"update"}, result: pairs{"pending": "[mounts.mp0.path]"}},
+		"a container restarts": {
+			given: app, task: `container: {name: app, nameservers: [192.0.2.1], mounts: {mp0: {state: detached}}, allow: [restart]}`,
+			steps: lines{"detach mp0", "update", "restart"}, config: pairs{"unused0": disk1}, then: starts(2),
+		},
+		"stopping comes first": {given: web, task: `vm: {name: web, cores: 4, state: stopped}`, steps: lines{"stop", "update"}, config: pairs{"cores": "4"}},
+		"a stopped container's pending change is applied": {
+			given: with(app, "PUT lxc/100/config nameserver=192.0.2.1"), task: `container: {name: app, nameservers: 192.0.2.1, state: stopped}`,
+			steps: lines{"stop", "update"}, config: pairs{"nameserver": "192.0.2.1"},
+		},
+		"a template is not made of a running guest": {given: web, task: `vm: {name: web, template: true}`, refused: lines{"allow: [restart]"}},
+		"a paused VM is resumed":                    {given: with(web, "POST qemu/100/status/suspend"), task: `vm: {name: web, state: started}`, steps: lines{"start"}, then: starts(1)},
+		"a paused VM can be stopped":                {given: with(web, "POST qemu/100/status/suspend"), task: `vm: {vmid: 100, state: stopped}`, steps: lines{"stop"}},
+		"a pending disk cannot grow": {
+			given: web, task: `disk: {guest: web, slot: sata1, storage: nfs, size: 4G, import_from: ` + image + `}`, refused: lines{"allow: [restart]"},
+		},
+		"a disk with a pending option grows": {
+			given: web, task: `disk: {guest: web, slot: scsi0, size: 4G, ssd: true}`, steps: lines{"update scsi0", "grow scsi0"}, result: pairs{"size": "4G"},
+		},
+		"our own deletion may wait": {
+			given: web, task: `disk: {guest: web, slot: sata0, state: absent}`, steps: lines{"delete sata0"}, result: pairs{"pending": "[disks.sata0]"},
+		},
+		"somebody's pending deletion blocks a stop": {
+			given: with(web, "PUT qemu/100/config delete=sata0 force=1"), task: `vm: {name: web, state: stopped}`, refused: lines{"disks.sata0", "allow: [pending_deletes]"},
+		},
+		"and a restart": {
+			given: with(web, "PUT qemu/100/config delete=sata0 force=1"), task: `vm: {name: web, cores: 4, allow: [restart]}`, refused: lines{"allow: [pending_deletes]"},
+		},
+		"listing the slot rescues it": {
+			given: with(web, "PUT qemu/100/config delete=sata0 force=1"), task: `vm: {name: web, state: stopped, disks: {sata0: "local-lvm:1"}}`,
+			steps: lines{"update sata0", "stop"}, volumes: lines{disk0 + " 1024", disk1 + " 1024"},
+		},
+		"other pending changes get a warning": {
+			given: with(web, "PUT qemu/100/config cores=4"), task: `vm: {name: web, state: stopped}`, steps: lines{"stop"}, warns: lines{"cores has a pending change"},
+		},
+		"force_stop pulls the plug": {
+			given: web, setup: func(c *harness.Cluster) { c.IgnoreShutdown(100, true) },
+			task:  `vm: {name: web, state: stopped, shutdown_timeout: 5, allow: [force_stop]}`,
+			steps: lines{"stop"}, writes: lines{"POST qemu/100/status/shutdown forceStop=1 timeout=5"},
+		},
+	})
+}
+
+func TestShutdownIsBoundedAndGentle(t *testing.T) {
+	t.Parallel()
+	for module, given := range map[string]lines{"vm": {"vm 100", "start vm 100"}, "container": {"ct 100", "start ct 100"}} {
+		c := cluster(t, pvesim.Options{}, given...)
+		c.IgnoreShutdown(100, true)
+		for _, state := range []string{"stopped", "restarted", "absent"} {
+			result := c.Run(task(module+`: {vmid: 100, shutdown_timeout: 1, state: `+state+`}`), false)
+			assert.Contains(t, result.Text("msg"), "allow: [force_stop]", "%s %s", module, state)
+			starts(1)(t, c, result)
+		}
+	}
+}
+
+func TestRestartedRestartsOnce(t *testing.T) {
+	t.Parallel()
+	for module, given := range map[string]string{"vm": "vm 100", "container": "ct 100"} {
+		c := cluster(t, pvesim.Options{}, given)
+		for boots, want := range []string{"start", "restart"} {
+			result := c.Run(task(module+`: {vmid: 100, state: restarted}`), false)
+			assert.Equal(t, lines{want}, result.Steps(), result.Text("msg"))
+			starts(boots+1)(t, c, result)
+		}
+	}
+}
+
+func TestRefusedUnplugIsPending(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, "vm 100 scsi0=nfs:1 scsi1=nfs:1 net0=virtio,bridge=vmbr0 net1=virtio,bridge=vmbr0", "start vm 100")
+	c.RefuseUnplug(100, true)
+	detach := task(`vm: {vmid: 100, disks: {scsi1: {state: detached}}, networks: {net1: {state: absent}}}`)
+	result := c.Run(detach, false)
+	assert.Equal(t, "[networks.net1 disks.scsi1]", result.Text("pending"), result.Text("msg"))
+	assert.Contains(t, result.Text("warnings"), "refused a change")
+	c.Settled(detach)
+}
+
+func TestTaskWarningIsPassedOn(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, "vm 100 bios=ovmf")
+	result, _ := c.Converge(task(`vm: {vmid: 100, state: started}`))
+	assert.Contains(t, result.Text("warnings"), "efidisk")
+}
+
+func TestFailureRestoresProtectionAndPower(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, "ct 100 protection=1 mp0=local-lvm:1,mp=/m", "start ct 100")
+	c.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if r.Path == "/nodes/pve1/lxc/100/move_volume" {
+			return pvesim.FailTask
+		}
+		return pvesim.None
+	})
+	result := c.Run(task(`container: {vmid: 100, protection: true, allow: [restart], mounts: {mp0: {storage: nfs, backup: true}}}`), false)
+	assert.True(t, result.Failed())
+	assert.True(t, result.Changed())
+	assert.Equal(t, "1", c.Config(100)["protection"])
+	starts(2)(t, c, result)
+}
+
+func TestWaitForIP(t *testing.T) {
+	vm := lines{"vm 100 agent=1 net0=virtio=" + mac + ",bridge=vmbr0 net1=virtio=BC:24:11:00:00:02,bridge=vmbr0 ipconfig0=ip6=auto", "start vm 100"}
+	shows := func(addresses ...[]string) func(*harness.Cluster) {
+		return func(c *harness.Cluster) {
+			c.SetInterfaces(100, []pvesim.Interface{
+				{Name: "lo", MAC: "00:00:00:00:00:00", Addresses: lines{"127.0.0.1/8"}},
+				{Name: "docker0", MAC: "02:42:00:00:00:01", Addresses: lines{"172.17.0.1/16"}},
+				{Name: "eth1", MAC: "bc:24:11:00:00:02", Addresses: addresses[1]},
+				{Name: "eth0", MAC: "bc:24:11:00:00:01", Addresses: addresses[0]},
+			})
+		}
+	}
+	const wait = `vm: {vmid: 100, wait_for_ip: true}`
+	play(t, map[string]scenario{
+		"its own, IPv4 first, in slot order": {
+			given: vm, setup: shows(lines{"fe80::1/64", "2001:db8::1/64", "192.0.2.1/24"}, lines{"169.254.0.1/16", "198.51.100.1/24"}),
+			task: wait, result: pairs{"ip_addresses": "[192.0.2.1 198.51.100.1 2001:db8::1]"},
+		},
+		"IPv6 only": {given: vm, setup: shows(lines{"2001:db8::1/64"}, nil), task: wait, result: pairs{"ip_addresses": "[2001:db8::1]"}},
+		"a container": {
+			task:  `container: {vmid: 100, ostemplate: $OS, rootfs: "nfs:1", state: started, wait_for_ip: true, networks: {net0: {bridge: vmbr0, ip: 192.0.2.7/24}}}`,
+			steps: lines{"create", "start"}, result: pairs{"ip_addresses": "[192.0.2.7]"},
+		},
+		"no agent": {task: `vm: {name: web, state: started, wait_for_ip: true, networks: {net0: {bridge: vmbr0}}}`, refused: lines{"agent: true"}},
+	})
+	t.Run("a timeout says what it saw", func(t *testing.T) {
+		c := cluster(t, pvesim.Options{}, vm...)
+		shows(lines{"fe80::1/64"}, nil)(c)
+		c.Refused(task(`vm: {vmid: 100, wait_for_ip: true, wait_for_ip_timeout: 1}`), false, "docker0 [172.17.0.1]", "eth0 [fe80::1]")
+	})
+}
