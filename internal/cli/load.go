@@ -75,7 +75,7 @@ func (a *app) read(path string) ([]*spec.Entry, error) {
 
 func (w *work) assign(arguments []string) error {
 	for _, entry := range w.entries {
-		if err := entry.Assign(entry.Module.AllOptions(), arguments); err != nil {
+		if err := entry.Assign(job.Options(entry.Module), arguments); err != nil {
 			return err
 		}
 	}

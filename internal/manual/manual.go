@@ -54,7 +54,11 @@ func Notes(o, parent *option.Option, code func(string) string) []string {
 	}
 	note(o.Type == option.Slots, "Slots: ", o.SlotNames())
 	note(o.Bare, "A value without a key is this one")
-	note(len(o.Only) > 0, "Only on ", List(o.Only, code))
+	if lacking := lacking(o, parent); len(lacking) > 0 && len(lacking) < len(o.Only) {
+		note(true, "Not on ", List(lacking, code))
+	} else {
+		note(len(o.Only) > 0, "Only on ", List(o.Only, code))
+	}
 	note(o.Required && o.Env == "", "Required", when)
 	note(low != "" && high != "", "From ", low, " to ", high)
 	note(low != "" && high == "", "At least ", low)
@@ -74,6 +78,20 @@ func Notes(o, parent *option.Option, code func(string) string) []string {
 	note(o.RootOnly != "" && len(o.RootUnless) > 0, "Needs a root@pam login, except for ", List(o.RootUnless, code))
 	note(o.Secret, "Never shown")
 	return notes
+}
+
+// lacking returns the kinds of slot of a collection that do not have one of its fields.
+func lacking(field, collection *option.Option) []string {
+	if collection == nil {
+		return nil
+	}
+	var prefixes []string
+	for _, r := range collection.Slots {
+		if !field.In(r.Prefix) {
+			prefixes = append(prefixes, r.Prefix)
+		}
+	}
+	return prefixes
 }
 
 // List joins literals with commas.

@@ -85,6 +85,8 @@ func (r *reader) pairs(node *yaml.Node, depth int) []pair {
 			return nil
 		case key.Kind != yaml.ScalarNode:
 			r.fail(key, "a key must be a word; {{ }} is for Ansible and has no meaning here")
+		case key.Style == 0 && (strings.HasPrefix(key.Value, noBreakSpace) || strings.Contains(key.Value, ":"+noBreakSpace)):
+			r.fail(key, noBreakRemedy)
 		case seen[key.Value] > 0:
 			r.fail(key, "%s is given twice, first on line %d; keep one", key.Value, seen[key.Value])
 		case key.ShortTag() != "!!merge":

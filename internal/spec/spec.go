@@ -105,7 +105,7 @@ func (r *reader) entry(m *module.Module, node *yaml.Node) *Entry {
 	}
 	r.lines, r.values = map[string]int{}, 0
 	faults := len(r.errs)
-	args, _ := r.value(node, place{o: &option.Option{Type: option.Group, Fields: m.AllOptions()}}).(map[string]any)
+	args, _ := r.value(node, place{o: &option.Option{Type: option.Group, Fields: job.Options(m)}}).(map[string]any)
 	if len(r.errs) > faults || r.stopped {
 		return nil
 	}
@@ -159,11 +159,24 @@ func syntaxError(err error, text []byte, name string) error {
 		before, _, _ := bytes.Cut(text, []byte("*"+match[1]))
 		line, cause = 1+bytes.Count(before, []byte("\n")), "an alias has no anchor above it; if the * starts a text, quote it"
 	}
-	switch lines := strings.Split(string(text), "\n"); {
+	lines := strings.Split(string(text), "\n")
+	line = min(line, len(lines))
+	pasted := slices.IndexFunc(lines[:line], func(text string) bool { return strings.Contains(text, ":"+noBreakSpace) })
+	switch start := strings.TrimLeft(lines[line-1], " "); {
 	case strings.Contains(cause, "max depth"):
 		return fmt.Errorf("%s:%d: %w", name, line, job.ErrTooDeep)
-	case !strings.Contains(cause, "escape") && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t"):
+	case pasted >= 0:
+		line, cause = pasted+1, noBreakRemedy
+	case strings.HasPrefix(start, "```"):
+		cause = "the line is a Markdown fence; remove it"
+	case strings.HasPrefix(start, "\t") && !strings.Contains(cause, "escape"):
 		cause = "the line is indented with a tab; use spaces"
 	}
 	return fmt.Errorf("%s:%d: not valid YAML: %s", name, line, cause)
 }
+
+// Text that was copied from a web page may have these, and YAML takes them for letters.
+const (
+	noBreakSpace  = "\u00a0"
+	noBreakRemedy = "the line has a no-break space; replace it with a plain one"
+)

@@ -12,8 +12,7 @@ import (
 
 // Scenarios returns the arguments of ansible-playbook that play the scenarios of the collection at root.
 func Scenarios(root string, sim *Simulator) []string {
-	playbooks, _ := filepath.Glob(filepath.Join(root, "examples", "scenarios", "*.yml"))
-	return append(playbooks, "-e", "image_url="+sim.FileURL("cloud.qcow2"))
+	return []string{filepath.Join(root, "examples", "scenarios.yml"), "-e", "image_url=" + sim.FileURL("cloud.qcow2")}
 }
 
 // Converge previews, applies and reruns playbooks. It fails unless the preview writes nothing and shows

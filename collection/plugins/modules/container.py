@@ -215,7 +215,7 @@ options:
       acl:
         description:
           - Support POSIX ACLs; left out, the file system decides.
-          - Only on C(mp), C(rootfs).
+          - Not on C(unused).
         type: bool
       backup:
         description:
@@ -230,7 +230,7 @@ options:
       from:
         description:
           - Attach the volume that another guest has, which stays its owner.
-          - Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate), C(mp), C(rootfs).
+          - Not on C(unused).
         type: dict
         suboptions:
           guest:
@@ -246,7 +246,7 @@ options:
       idmap:
         description:
           - User (C(u)) and group (C(g)) ranges as C(u:INSIDE:ON_DISK:COUNT), or C(passthrough) for the same IDs on both sides.
-          - Only on C(mp), C(rootfs). Needs PVE 9.2.
+          - Not on C(unused). Needs PVE 9.2.
         type: list
         elements: str
       keepattrs:
@@ -257,7 +257,7 @@ options:
       mountoptions:
         description:
           - Flags to mount it with.
-          - Only on C(mp), C(rootfs). C(discard) needs PVE 8.3.
+          - Not on C(unused). C(discard) needs PVE 8.3.
         type: list
         elements: str
         choices: [discard, lazytime, noatime, nodev, noexec, nosuid]
@@ -270,27 +270,27 @@ options:
       quota:
         description:
           - Support user quotas, in a privileged container and not on ZFS.
-          - 'Only on C(mp), C(rootfs). PVE''s default: C(false).'
+          - 'Not on C(unused). PVE''s default: C(false).'
         type: bool
       replicate:
         description:
           - Include the volume in storage replication.
-          - 'Only on C(mp), C(rootfs). PVE''s default: C(true).'
+          - 'Not on C(unused). PVE''s default: C(true).'
         type: bool
       ro:
         description:
           - Let the guest only read it.
-          - 'Only on C(mp), C(rootfs). PVE''s default: C(false).'
+          - 'Not on C(unused). PVE''s default: C(false).'
         type: bool
       shared:
         description:
           - Tell PVE that every node already has this device or path.
-          - 'Only on C(mp), C(rootfs). PVE''s default: C(false).'
+          - 'Not on C(unused). PVE''s default: C(false).'
         type: bool
       size:
         description:
           - The size, such as 20G; a bare number is GiB. A volume grows to it and never shrinks.
-          - Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate), C(mp), C(rootfs).
+          - Not on C(unused).
         type: raw
       state:
         description:
@@ -301,12 +301,12 @@ options:
       storage:
         description:
           - Where a new volume is made. An existing volume that is elsewhere is moved here.
-          - Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate), C(mp), C(rootfs).
+          - Not on C(unused).
         type: str
       take_from:
         description:
           - Take a volume over from a stopped guest of the same type on the same node, and become its owner.
-          - Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate), C(mp).
+          - Not on C(unused).
         type: dict
         suboptions:
           guest:

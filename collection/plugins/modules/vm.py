@@ -373,35 +373,35 @@ options:
       aio:
         description:
           - How QEMU submits I/O; left out, it depends on the storage.
-          - Only on C(ide), C(sata), C(scsi), C(virtio).
+          - Not on C(efidisk), C(tpmstate), C(unused).
         type: str
         choices: [io_uring, native, threads]
       backup:
         description:
           - Include the volume in backups.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(true).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(true).'
         type: bool
       bps_max_length:
         description:
           - Seconds that a burst at C(mbps_max) may last.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). At least 1. PVE''s default: C(1).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). At least 1. PVE''s default: C(1).'
         type: int
       bps_rd_max_length:
         description:
           - Seconds that a burst at C(mbps_rd_max) may last.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). At least 1. PVE''s default: C(1).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). At least 1. PVE''s default: C(1).'
         type: int
         aliases: [bps_rd_length]
       bps_wr_max_length:
         description:
           - Seconds that a burst at C(mbps_wr_max) may last.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). At least 1. PVE''s default: C(1).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). At least 1. PVE''s default: C(1).'
         type: int
         aliases: [bps_wr_length]
       cache:
         description:
           - How the node's page cache is used.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(none).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(none).'
         type: str
         choices: [none, writethrough, writeback, unsafe, directsync]
       cdrom:
@@ -412,17 +412,17 @@ options:
       cyls:
         description:
           - Cylinders in the disk's geometry.
-          - Only on C(ide), C(sata), C(scsi), C(virtio). Dropped in PVE 9.0.
+          - Not on C(efidisk), C(tpmstate), C(unused). Dropped in PVE 9.0.
         type: int
       detect_zeroes:
         description:
           - Store written zeroes sparsely.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(true).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(true).'
         type: bool
       discard:
         description:
           - Give the space that the guest trims back to the storage.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(ignore).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(ignore).'
         type: raw
         choices: ["on", ignore]
       efitype:
@@ -434,13 +434,13 @@ options:
       format:
         description:
           - The image format, if not the storage's default.
-          - Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate).
+          - Not on C(unused).
         type: str
         choices: [raw, qcow2, vmdk, qcow, qed, cloop]
       from:
         description:
           - Attach the volume that another guest has, which stays its owner.
-          - Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate), C(mp), C(rootfs).
+          - Not on C(unused).
         type: dict
         suboptions:
           guest:
@@ -456,59 +456,59 @@ options:
       heads:
         description:
           - Heads in the disk's geometry.
-          - Only on C(ide), C(sata), C(scsi), C(virtio). Dropped in PVE 9.0.
+          - Not on C(efidisk), C(tpmstate), C(unused). Dropped in PVE 9.0.
         type: int
       import_from:
         description:
           - The image that a new disk is a copy of.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate). Create-only: never compared afterwards.'
+          - 'Not on C(unused). Create-only: never compared afterwards.'
         type: str
         aliases: [import-from]
       iops:
         description:
           - The limit for reads and writes together in operations a second.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: int
       iops_max:
         description:
           - The limit for bursts of reads and writes together in operations a second.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: int
       iops_max_length:
         description:
           - Seconds that a burst at C(iops_max) may last.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). At least 1. PVE''s default: C(1).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). At least 1. PVE''s default: C(1).'
         type: int
       iops_rd:
         description:
           - The limit for reads in operations a second.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: int
       iops_rd_max:
         description:
           - The limit for bursts of reads in operations a second.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: int
       iops_rd_max_length:
         description:
           - Seconds that a burst at C(iops_rd_max) may last.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). At least 1. PVE''s default: C(1).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). At least 1. PVE''s default: C(1).'
         type: int
         aliases: [iops_rd_length]
       iops_wr:
         description:
           - The limit for writes in operations a second.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: int
       iops_wr_max:
         description:
           - The limit for bursts of writes in operations a second.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: int
       iops_wr_max_length:
         description:
           - Seconds that a burst at C(iops_wr_max) may last.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). At least 1. PVE''s default: C(1).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). At least 1. PVE''s default: C(1).'
         type: int
         aliases: [iops_wr_length]
       iothread:
@@ -519,32 +519,32 @@ options:
       mbps:
         description:
           - The limit for reads and writes together in MB/s.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: float
       mbps_max:
         description:
           - The limit for bursts of reads and writes together in MB/s.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: float
       mbps_rd:
         description:
           - The limit for reads in MB/s.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: float
       mbps_rd_max:
         description:
           - The limit for bursts of reads in MB/s.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: float
       mbps_wr:
         description:
           - The limit for writes in MB/s.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: float
       mbps_wr_max:
         description:
           - The limit for bursts of writes in MB/s.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(0).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(0).'
         type: float
       model:
         description:
@@ -577,12 +577,12 @@ options:
       replicate:
         description:
           - Include the volume in storage replication.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(true).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(true).'
         type: bool
       rerror:
         description:
           - What happens when a read fails.
-          - Only on C(ide), C(sata), C(scsi), C(virtio).
+          - Not on C(efidisk), C(tpmstate), C(unused).
         type: str
         choices: [ignore, report, stop]
       ro:
@@ -598,27 +598,27 @@ options:
       secs:
         description:
           - Sectors to a track in the disk's geometry.
-          - Only on C(ide), C(sata), C(scsi), C(virtio). Dropped in PVE 9.0.
+          - Not on C(efidisk), C(tpmstate), C(unused). Dropped in PVE 9.0.
         type: int
       serial:
         description:
           - The serial number that the guest sees, URL-encoded and of up to 20 bytes.
-          - Only on C(ide), C(sata), C(scsi), C(virtio).
+          - Not on C(efidisk), C(tpmstate), C(unused).
         type: str
       shared:
         description:
           - Tell PVE that every node already has this device or path.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(false).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(false).'
         type: bool
       size:
         description:
           - The size, such as 20G; a bare number is GiB. A volume grows to it and never shrinks.
-          - Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate), C(mp), C(rootfs).
+          - Not on C(unused).
         type: raw
       snapshot:
         description:
           - Throw the guest's writes away when the VM stops.
-          - 'Only on C(ide), C(sata), C(scsi), C(virtio). PVE''s default: C(false).'
+          - 'Not on C(efidisk), C(tpmstate), C(unused). PVE''s default: C(false).'
         type: bool
       ssd:
         description:
@@ -634,12 +634,12 @@ options:
       storage:
         description:
           - Where a new volume is made. An existing volume that is elsewhere is moved here.
-          - Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate), C(mp), C(rootfs).
+          - Not on C(unused).
         type: str
       take_from:
         description:
           - Take a volume over from a stopped guest of the same type on the same node, and become its owner.
-          - Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate), C(mp).
+          - Not on C(unused).
         type: dict
         suboptions:
           guest:
@@ -655,7 +655,7 @@ options:
       trans:
         description:
           - How the BIOS translates the disk's geometry.
-          - Only on C(ide), C(sata), C(scsi), C(virtio). Dropped in PVE 9.0.
+          - Not on C(efidisk), C(tpmstate), C(unused). Dropped in PVE 9.0.
         type: str
         choices: [none, lba, auto]
       vendor:
@@ -678,7 +678,7 @@ options:
       werror:
         description:
           - What happens when a write fails.
-          - Only on C(ide), C(sata), C(scsi), C(virtio).
+          - Not on C(efidisk), C(tpmstate), C(unused).
         type: str
         choices: [enospc, ignore, report, stop]
       wwn:
