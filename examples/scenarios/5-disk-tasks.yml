@@ -12,6 +12,7 @@
       idem.pve.vm:
         name: builder
         memory: 1G
+        boot: {order: [scsi0]}
 
     - name: The boot disk has all but the swap
       idem.pve.disk:

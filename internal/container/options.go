@@ -5,6 +5,7 @@ import (
 
 	"idem.pve/internal/guest"
 	"idem.pve/internal/option"
+	"idem.pve/internal/volume"
 )
 
 // The privileges that PVE asks for, by kind of key.
@@ -26,7 +27,7 @@ var configOptions = slices.Concat(
 
 var creationOptions = option.Table{
 	{Name: "ostemplate", Type: option.String, CreateOnly: true, MaxLen: 255,
-		Pattern: guest.VolumeIDPattern + `|/.+`, Form: "a volume ID such as local:vztmpl/debian-12-standard_12.7-1_amd64.tar.zst",
+		Pattern: volume.IDPattern + `|/.+`, Form: "a volume ID such as local:vztmpl/debian-12-standard_12.7-1_amd64.tar.zst",
 		Doc: "The archive that a new container is unpacked from."},
 	{Name: "password", Type: option.Verbatim, CreateOnly: true, Secret: true, Pattern: `(?s).{5,}`, Form: "at least 5 characters long",
 		Doc: "Root's password in a new container."},

@@ -16,9 +16,15 @@ func nameInterface(key string, want, have pve.Props, _ func(string) string) {
 	}
 }
 
-// held covers the one removal that is not hot: PVE unplugs only net0 to net9.
-func held(key, _, after string) bool {
-	return option.SlotPrefix(key) == "net" && after == "" && len(key) > len("net9")
+// hot knows that PVE unplugs only net0 to net9, and from 9.0 on plugs in a new device.
+func hot(c guest.Change, byRow bool) bool {
+	switch option.SlotPrefix(c.Key) {
+	case "net":
+		return c.After != "" || len(c.Key) == len("net9")
+	case "dev":
+		return c.Before == "" && c.Version().AtLeast("9.0")
+	}
+	return byRow
 }
 
 // rootOnlyFeatures knows that anybody but root may change one feature, nesting, and only on an unprivileged container.

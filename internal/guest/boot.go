@@ -39,7 +39,7 @@ func writesCD(e edit) bool {
 func (p *planner) disturbsBoot(edits []edit) bool {
 	have, want := p.bootOrder(), p.wantedOrder()
 	return p.settings["boot"] != nil && slices.ContainsFunc(edits, func(e edit) bool {
-		return writesCD(e) && !(slices.Contains(have, e.key) && slices.Contains(want, e.key))
+		return writesCD(e) && (!slices.Contains(have, e.key) || !slices.Contains(want, e.key))
 	})
 }
 
@@ -97,9 +97,17 @@ func (p *planner) reviewBoot() {
 	if !p.kind.isVM() {
 		return
 	}
+	// A creation takes any order, so a later `disk` task can bring the device. An update does not.
+	updatesOrder := slices.ContainsFunc(p.steps, func(step idem.Step) bool {
+		return step.Action == "update" && writeOf(step).calls[0].Params["boot"] != ""
+	})
 	for _, device := range p.wantedOrder() {
-		if p.guest.Value(device) == "" && len(p.steps) > 0 {
+		switch {
+		case p.guest.Value(device) != "":
+		case updatesOrder:
 			p.prerequisite("boot.order", "the VM has no %s; add that device, or take it out of the order", device)
+		default:
+			p.warn("boot.order names %s, which the VM does not have yet", device)
 		}
 	}
 	var disks []string

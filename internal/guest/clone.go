@@ -130,10 +130,21 @@ func (p *planner) checkClone(source *State, full bool) {
 		p.prerequisite("clone.source", "%s runs, and PVE then clones only a snapshot; stop it, or give `snapname`", source.Guest)
 	}
 	for _, slot := range p.slots() {
-		if v := p.volumeIn(slot); v.IsPath() && !v.IsCD() {
+		switch v := p.volumeIn(slot); {
+		case v.IsCD() || v.ID.IsCloudInit() || slot == "tpmstate0": // never linked
+		case v.IsPath():
 			p.refuse("clone.source", "PVE cannot clone %s, whose %s is %s on the node; remove that from the source", source.Guest, slot, v.ID)
+		case !full && source.isTemplate() && !p.canLink(v):
+			p.refuse("clone.full", "the storage %s makes no linked clone of %s; say `full: true`", v.Storage(), v.ID)
 		}
 	}
+}
+
+// canLink reports whether a template's volume can back a linked clone. On file storage
+// that is a qcow2 image, which a container cannot use.
+func (p *planner) canLink(v volume.Volume) bool {
+	storageType := p.storageType(v.Storage())
+	return storageType != "lvm" && (p.kind.isVM() || !volume.KeepsFiles(storageType))
 }
 
 // routeClone gets the clone to another node than its source's: at once if all storage is shared, else by a migration.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"idem.pve/internal/option"
+	"idem.pve/internal/volume"
 )
 
 // Patterns and texts that rows of both guest types use.
@@ -19,8 +20,6 @@ const (
 	DNSNamePattern   = dnsLabelPattern + `(\.` + dnsLabelPattern + `)*`
 	DNSNameForm      = "a DNS name such as web-1: letters, digits, dots and inner hyphens"
 	IPPattern        = ipv4OctetPattern + `(\.` + ipv4OctetPattern + `){3}|([0-9a-fA-F]{0,4}:){2,8}[0-9a-fA-F.]*`
-	StorageIDPattern = `[a-zA-Z][a-zA-Z0-9_.-]*[a-zA-Z0-9]`
-	VolumeIDPattern  = StorageIDPattern + `:.+`
 	InterfacePattern = `[-.\w]+`
 
 	// LogInAsRoot is the way round for a key that PVE keeps for root.
@@ -46,7 +45,7 @@ var CommonOptions = option.Table{
 	{Name: "protection", Type: option.Bool, Implied: "0", Hot: option.Always, Privilege: "VM.Config.Options",
 		Doc: "Make PVE refuse to remove the guest or its volumes."},
 	{Name: "hookscript", Type: option.String, Hot: option.Always, RootOnly: LogInAsRoot,
-		Pattern: VolumeIDPattern, Form: "a volume ID such as local:snippets/hook.sh",
+		Pattern: volume.IDPattern, Form: "a volume ID such as local:snippets/hook.sh",
 		Doc: "An executable snippet that the node runs as the guest starts and stops."},
 	{Name: "template", Type: option.Bool, Local: true, Privilege: "VM.Allocate",
 		Doc: "Turn the guest into a template, which cannot be undone."},

@@ -153,10 +153,6 @@ func (p *planner) waitsForCreation(e edit, edits []edit) bool {
 	// PVE would unpack the template's files into a volume that is mounted at creation.
 	attaches := func(e edit) bool { return option.SlotPrefix(e.key) == "mp" && !e.allocates }
 	switch {
-	case e.key == "boot":
-		return slices.ContainsFunc(p.wantedOrder(), func(device string) bool {
-			return !slices.ContainsFunc(edits, func(e edit) bool { return e.key == device })
-		})
 	case e.key == "tags" && p.kind.isVM() && p.pool != "":
 		// PVE checks the right to tag a VM before the VM has joined the pool that grants it.
 		may, err := p.holds("/vms", "VM.Config.Options")

@@ -21,12 +21,19 @@ type Kind struct {
 	// Complete may alter the fields that a task wants in a property string, given those that it has (nil if
 	// it is new) and the config's other keys as the task leaves them.
 	Complete func(key string, want, have pve.Props, config func(key string) string)
-	// Held reports whether a running guest holds a change as pending although its row is hot.
-	Held func(key, before, after string) bool
+	// Hot reports whether a running guest takes on a change at once, where that depends on more than a row can state.
+	Hot func(c Change, byRow bool) bool
 	// RootOnly returns the way round if a change needs root@pam for a reason that no row can state.
 	RootOnly func(key, before, after string, config func(key string) string) string
 	// Review looks over the config that a plan leads to.
 	Review func(r Review)
+}
+
+// A Change is that of one config key of a running guest. "" is an absent key.
+type Change struct {
+	Key, Before, After string
+	InEffect           map[string]string // the whole config
+	Version            func() pve.Version
 }
 
 // A Review is the config that a plan leads to, and the means to object to it.

@@ -220,13 +220,14 @@ func (p *planner) checkRoot(s *setting, before, after string) {
 }
 
 func (p *planner) settingHot(s *setting, before, after string) bool {
-	if p.kind.Held != nil && p.kind.Held(s.key, before, after) {
-		return false
+	hot := p.isHot(s.row.Hot)
+	if s.row.Fields != nil && before != "" && after != "" {
+		hot = p.fieldsHot(s.row, p.fieldsOf(s.key, before), p.fieldsOf(s.key, after))
 	}
-	if s.row.Fields == nil || before == "" || after == "" {
-		return p.isHot(s.row.Hot)
+	if p.kind.Hot == nil || !p.guest.isUp() {
+		return hot
 	}
-	return p.fieldsHot(s.row, p.fieldsOf(s.key, before), p.fieldsOf(s.key, after))
+	return p.kind.Hot(Change{Key: s.key, Before: before, After: after, InEffect: p.guest.Current, Version: p.version}, hot)
 }
 
 // withNewMAC predicts the address that PVE makes up for an interface without one.

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -123,9 +124,7 @@ func (s *State) applyPending() {
 			s.remove(key)
 		}
 	}
-	for key, value := range s.Pending {
-		s.Current[key] = value
-	}
+	maps.Copy(s.Current, s.Pending)
 	clear(s.Pending)
 	clear(s.Deletes)
 }

@@ -135,7 +135,7 @@ func (p *planner) allocate(w volume.Want, options pve.Props) (send, result volum
 	default:
 		p.checkStorage(w.At("storage"), p.guest.Node, w.Storage, w.Format)
 	}
-	send = volume.Volume{ID: volume.Request(w.Storage, w.Size), Props: options}.With("format", w.Format)
+	send = volume.Volume{ID: volume.Request(w.Storage, w.Size), Props: options}.With("format", p.formatToSend(w))
 	result = volume.Volume{ID: volume.Future(w.Storage), Props: send.Props}
 	switch {
 	case w.CloudInit:
@@ -149,6 +149,21 @@ func (p *planner) allocate(w volume.Want, options pve.Props) (send, result volum
 		return send, result
 	}
 	return send, result.With("size", w.Size.String())
+}
+
+// formatToSend leaves out the format of a TPM's state before PVE 9.1, where it is always raw and has no such key.
+func (p *planner) formatToSend(w volume.Want) string {
+	if w.Slot != "tpmstate0" || w.Format == "" {
+		return w.Format
+	}
+	v := p.version()
+	if v.IsZero() || v.AtLeast("9.1") {
+		return w.Format
+	}
+	if w.Format != "raw" {
+		p.refuse(w.At("format"), "needs PVE 9.1 or later, and this is %s; upgrade PVE or leave it out", v)
+	}
+	return ""
 }
 
 // alter changes the options or the medium of an occupied slot.

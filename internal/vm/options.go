@@ -7,6 +7,7 @@ import (
 
 	"idem.pve/internal/guest"
 	"idem.pve/internal/option"
+	"idem.pve/internal/volume"
 	"idem.pve/pkg/pve"
 )
 
@@ -167,6 +168,6 @@ var migrationOptions = option.Table{
 	{Name: "migrate_downtime", Type: option.Float, Range: "0..", Implied: "0.1", Hot: option.Always, Privilege: privOptions,
 		Doc: "Seconds for which a live migration aims to pause the guest at most."},
 	{Name: "vmstatestorage", Type: option.String, Hot: option.Always, Privilege: privDisk,
-		Pattern: guest.StorageIDPattern, Form: "a storage's name such as local-lvm",
+		Pattern: volume.StorageID, Form: "a storage's name such as local-lvm",
 		Doc: "The storage that takes the VM's memory in snapshots and hibernation."},
 }

@@ -3,11 +3,12 @@ package vm
 import (
 	"idem.pve/internal/guest"
 	"idem.pve/internal/option"
+	"idem.pve/internal/volume"
 )
 
 var cloudInitOptions = option.Table{
 	{Name: "cloud_init", Type: option.Group, Doc: "What cloud-init sets up in the guest, and the drive that carries it.", Fields: option.Table{
-		{Name: "storage", Type: option.String, Local: true, Pattern: guest.StorageIDPattern, Form: "a storage's name such as local-lvm, or none",
+		{Name: "storage", Type: option.String, Local: true, Pattern: volume.StorageID, Form: "a storage's name such as local-lvm, or none",
 			Doc: "Where the cloud-init drive is; `none` sets the keys with no drive."},
 		{Name: "slot", Type: option.String, Local: true,
 			Pattern: `ide[0-3]|sata[0-5]|scsi([12]?\d|30)`, Form: "one of ide0-3, sata0-5 and scsi0-30",
@@ -38,6 +39,6 @@ var cloudInitOptions = option.Table{
 
 func snippetOption(key, doc string) option.Option {
 	return option.Option{Name: key + "_data", Key: key, Within: "cicustom", Type: option.String, Doc: doc,
-		Pattern: guest.VolumeIDPattern, Form: "the volume ID of a snippet, such as local:snippets/web.yaml",
+		Pattern: volume.IDPattern, Form: "the volume ID of a snippet, such as local:snippets/web.yaml",
 		Hot: option.Always, Privilege: privCloudInit}
 }

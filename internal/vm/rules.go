@@ -2,6 +2,7 @@ package vm
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"idem.pve/internal/guest"
@@ -22,28 +23,70 @@ func keepPinnedMachine(key string, want, have pve.Props, config func(string) str
 	}
 }
 
-// held covers what changes the shape of the machine: the balloon device, and room for CPUs or memory to be plugged in.
-func held(key, before, after string) bool {
-	switch key {
-	case "balloon":
-		return (before == "0") != (after == "0")
-	case "hotplug":
-		return strings.Contains(before+after, "cpu") || strings.Contains(before+after, "memory")
+// hot covers what changes the shape of the machine, and the devices that not every guest can have plugged in.
+func hot(c guest.Change, byRow bool) bool {
+	switch {
+	case c.Key == "balloon":
+		return (c.Before == "0") == (c.After == "0")
+	case c.Key == "hotplug":
+		return !strings.Contains(c.Before+c.After, "cpu") && !strings.Contains(c.Before+c.After, "memory")
+	case c.Key == "agent":
+		return byRow && c.Before != "0"
+	case option.SlotPrefix(c.Key) == "usb":
+		return byRow && slices.Contains([]string{"l26", "win8", "win10", "win11"}, c.InEffect["ostype"]) && !pinnedBefore71(c.InEffect["machine"])
+	}
+	return byRow
+}
+
+// pinnedBefore71 reports whether the machine is too old for the USB controller that hot-plugs.
+func pinnedBefore71(machine string) bool {
+	for _, old := range []string{"-1.", "-2.", "-3.", "-4.", "-5.", "-6.", "-7.0"} {
+		if strings.Contains(machine, old) {
+			return true
+		}
 	}
 	return false
 }
 
 func review(r guest.Review) {
 	reviewBalloon(r)
+	reviewMemoryHotplug(r)
 	reviewIOThreads(r)
 	reviewCloudInit(r)
 }
 
-func reviewBalloon(r guest.Review) {
+func memoryOf(r guest.Review) pve.Text {
 	row := configOptions.Find("memory")
-	memory, balloon := pve.Text(row.Canon(cmp.Or(r.Config["memory"], row.Implied))), pve.Text(r.Config["balloon"])
+	return pve.Text(row.Canon(cmp.Or(r.Config["memory"], row.Implied)))
+}
+
+func reviewBalloon(r guest.Review) {
+	memory, balloon := memoryOf(r), pve.Text(r.Config["balloon"])
 	if (r.Names("memory") || r.Names("balloon")) && memory != option.Unknown && balloon.Int() > memory.Int() {
 		r.Refuse("balloon", "is %s MiB, more than the %s MiB of `memory`; lower it, or raise memory", balloon, memory)
+	}
+}
+
+// reviewMemoryHotplug refuses memory that is no whole number of modules. PVE would round it up
+// on a running VM, and fail to start a stopped one.
+func reviewMemoryHotplug(r guest.Review) {
+	if !strings.Contains(r.Config["hotplug"], "memory") || !r.Names("memory") && !r.Names("hotplug") {
+		return
+	}
+	if !pve.Text(r.Config["numa"]).Bool() {
+		r.Warn("hotplug: PVE starts a VM with memory hot-plug only if it has `numa: true`")
+	}
+	memory := memoryOf(r)
+	if memory == option.Unknown || r.Config["hugepages"] == "1024" { // whose modules are larger
+		return
+	}
+	const fixedMiB, firstModuleMiB, modulesPerSize = 1024, 512, 32
+	pluggable := fixedMiB
+	for n := 0; pluggable < memory.Int(); n++ {
+		pluggable += firstModuleMiB << (n / modulesPerSize)
+	}
+	if pluggable != memory.Int() {
+		r.Refuse("memory", "is %s MiB, and with memory hot-plug PVE needs 1G and then whole modules; the next size that fits is %d", memory, pluggable)
 	}
 }
 

@@ -19,7 +19,8 @@ var (
 // StorageID is the pattern of a storage's name.
 const StorageID = `[a-zA-Z][a-zA-Z0-9_.-]*[a-zA-Z0-9]`
 
-const volumeID = StorageID + `:.+`
+// IDPattern is the pattern of a volume ID.
+const IDPattern = StorageID + `:.+`
 
 var reference = option.Table{
 	{Name: "guest", Type: option.String, Required: true, Doc: "The other guest, by name or VMID."},
@@ -37,17 +38,17 @@ var sources = option.Table{
 	{Name: "size", Type: option.Size, Local: true, Only: holders,
 		Doc: "The size, such as 20G; a bare number is GiB. A volume grows to it and never shrinks."},
 	{Name: "volume", Aliases: []string{"file"}, Type: option.String, Bare: true,
-		Pattern: volumeID + `|/.+`, Form: "a volume ID such as local-lvm:vm-100-disk-0, or an absolute path",
+		Pattern: IDPattern + `|/.+`, Form: "a volume ID such as local-lvm:vm-100-disk-0, or an absolute path",
 		Doc: "An existing volume to attach, or for a VM the path of a device to pass through."},
 	{Name: "from", Type: option.Group, Local: true, Fields: reference, Only: holders,
 		Doc: "Attach the volume that another guest has, which stays its owner."},
 	{Name: "take_from", Type: option.Group, Local: true, Fields: reference, Only: slices.Concat(drives, []string{"mp"}),
 		Doc: "Take a volume over from a stopped guest of the same type on the same node, and become its owner."},
 	{Name: "import_from", Key: "import-from", Type: option.String, CreateOnly: true, Only: drives,
-		Pattern: volumeID + `|/.+`, Form: "a volume ID such as local:import/noble.qcow2, or an absolute path",
+		Pattern: IDPattern + `|/.+`, Form: "a volume ID such as local:import/noble.qcow2, or an absolute path",
 		Doc: "The image that a new disk is a copy of."},
 	{Name: "cdrom", Type: option.String, Only: cds,
-		Pattern: volumeID + `|/.+|none|cdrom`, Form: "a volume ID such as local:iso/tools.iso, `none` or `cdrom`",
+		Pattern: IDPattern + `|/.+|none|cdrom`, Form: "a volume ID such as local:iso/tools.iso, `none` or `cdrom`",
 		Doc: "Make the slot a CD drive with this ISO in it, or `none`, or `cdrom` for the node's own drive."},
 	{Name: "bind", Type: option.String, Only: []string{"mp"}, Pattern: `/.*`, Form: "an absolute path on the node",
 		Doc: "A folder or device of the node to mount. Needs a root@pam login."},

@@ -34,6 +34,11 @@ func Keeps(storageType, format string) bool {
 	return !ok || slices.Contains(known.formats, format)
 }
 
+// KeepsFiles reports whether a type of storage is known to keep volumes as image files of any format.
+func KeepsFiles(storageType string) bool {
+	return slices.Equal(storageTypes[storageType].formats, fileFormats)
+}
+
 // Rounded returns the size of the volume that a type of storage makes when asked for size.
 func Rounded(storageType string, size pve.Size) pve.Size {
 	if known, ok := storageTypes[storageType]; ok {

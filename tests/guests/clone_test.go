@@ -34,6 +34,13 @@ func TestClone(t *testing.T) {
 		"a hand-made guest is not replaced": {
 			given: lines{"vm 100 name=web scsi0=nfs:1"}, task: `vm: {name: web, clone: gone}`,
 		},
+		"a container on file storage has no linked clone": {
+			given: lines{"ct 900 hostname=base mp0=nfs:1,mp=/m", "POST lxc/900/template"}, task: `container: {name: app, clone: base}`, refused: lines{"nfs", "full: true"},
+		},
+		"nor has thick LVM": {
+			given: lines{"POST /storage storage=san type=lvm vgname=san content=images", "vm 900 name=base scsi0=san:1", "POST qemu/900/template"},
+			task:  `vm: {name: web, clone: base}`, refused: lines{"san", "full: true"},
+		},
 		"a missing source": {task: `vm: {name: web, clone: base}`, missing: lines{"there is no VM base"}},
 		"from a snapshot": {
 			given: lines{"vm 900 name=base cores=2 scsi0=local-lvm:1"},

@@ -105,6 +105,9 @@ func TestOptions(t *testing.T) {
 			given: lines{"vm 100 scsi0=local-lvm:1"}, task: `vm: {vmid: 100, boot: [ide0, scsi0], disks: {ide0: {cdrom: "local:iso/debian-12.iso"}}}`,
 			steps: lines{"update ide0", "update"}, config: pairs{"boot": "order=ide0;scsi0"},
 		},
+		"a new VM's boot order may name a disk that a later task adds": {
+			task: `vm: {vmid: 100, boot: [scsi0]}`, steps: lines{"create"}, config: pairs{"boot": "order=scsi0"}, warns: lines{"does not have yet"},
+		},
 		"a boot order without its device": {given: lines{web}, task: `vm: {name: web, boot: [scsi0]}`, missing: lines{"the VM has no scsi0"}},
 	})
 }

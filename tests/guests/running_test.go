@@ -41,6 +41,32 @@ func TestRunningGuests(t *testing.T) {
 			given: app, task: `container: {name: app, nameservers: [192.0.2.1], mounts: {mp0: {state: detached}}, allow: [restart]}`,
 			steps: lines{"detach mp0", "update", "restart"}, config: pairs{"unused0": disk1}, then: starts(2),
 		},
+		"a new device is plugged into a container from 9.0 on": {
+			root: true, given: app, task: `container: {name: app, dev: {dev0: {path: /dev/fuse}}}`, steps: lines{"update dev0"}, result: pairs{"pending": "[]"},
+		},
+		"and not before": {
+			root: true, sim: pvesim.Options{Version: "8.4"}, given: app, task: `container: {name: app, dev: {dev0: {path: /dev/fuse}}}`,
+			steps: lines{"update dev0"}, result: pairs{"pending": "[dev.dev0]"},
+		},
+		"USB is plugged into Linux": {
+			given: lines{"vm 100 ostype=l26", "start vm 100"}, task: `vm: {vmid: 100, usb: {usb0: spice}}`, steps: lines{"update usb0"}, result: pairs{"pending": "[]"},
+		},
+		"but not into an unknown system": {given: web, task: `vm: {vmid: 100, usb: {usb0: spice}}`, steps: lines{"update usb0"}, result: pairs{"pending": "[usb.usb0]"}},
+		"nor into an old machine": {
+			given: lines{"vm 100 ostype=l26 machine=pc-q35-6.2", "start vm 100"}, task: `vm: {vmid: 100, usb: {usb0: spice}}`,
+			steps: lines{"update usb0"}, result: pairs{"pending": "[usb.usb0]"},
+		},
+		"trimming waits for an agent": {
+			given: lines{"vm 100 agent=0", "start vm 100"}, task: `vm: {vmid: 100, agent: {fstrim_cloned_disks: true}}`,
+			steps: lines{"update"}, result: pairs{"pending": "[agent.fstrim_cloned_disks]"},
+		},
+		"memory is plugged in": {
+			given: lines{"vm 100 memory=1024 numa=1 hotplug=memory", "start vm 100"}, task: `vm: {vmid: 100, memory: 18G}`,
+			steps: lines{"update"}, config: pairs{"memory": "18432"}, then: starts(1),
+		},
+		"in whole modules": {
+			given: lines{"vm 100 memory=1024 numa=1 hotplug=memory", "start vm 100"}, task: `vm: {vmid: 100, memory: 3000}`, refused: lines{"memory", "3072"},
+		},
 		"stopping comes first": {given: web, task: `vm: {name: web, cores: 4, state: stopped}`, steps: lines{"stop", "update"}, config: pairs{"cores": "4"}},
 		"a stopped container's pending change is applied": {
 			given: with(app, "PUT lxc/100/config nameserver=192.0.2.1"), task: `container: {name: app, nameservers: 192.0.2.1, state: stopped}`,

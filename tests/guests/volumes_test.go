@@ -84,6 +84,12 @@ func TestDisks(t *testing.T) {
 			given: lines{"vm 100 ide2=local:iso/debian-12.iso,media=cdrom", "start vm 100"}, task: `vm: {vmid: 100, disks: {ide2: {cdrom: none}}}`,
 			steps: lines{"update ide2"}, config: pairs{"ide2": "none,media=cdrom"}, diff: lines{"disks.ide2.cdrom: local:iso/debian-12.iso -> none"},
 		},
+		"a TPM's state is raw before 9.1": {
+			sim: pvesim.Options{Version: "8.4"}, task: `vm: {vmid: 100, disks: {tpmstate0: {storage: nfs, format: raw}}}`, steps: lines{"create"},
+		},
+		"and nothing else": {
+			sim: pvesim.Options{Version: "8.4"}, task: `vm: {vmid: 100, disks: {tpmstate0: {storage: nfs, format: qcow2}}}`, refused: lines{"disks.tpmstate0.format", "9.1"},
+		},
 		"a TPM's version is fixed": {given: lines{"vm 100 tpmstate0=nfs:1"}, task: `disk: {guest: 100, slot: tpmstate0, version: v2.0}`, refused: lines{"is v1.2"}},
 		"a disk outside the boot order": {
 			given: lines{"vm 100"}, task: `disk: {guest: 100, slot: scsi0, storage: nfs, size: 1}`, steps: lines{"update scsi0"}, warns: lines{"none is in its boot order"},
@@ -220,7 +226,7 @@ func TestHandover(t *testing.T) {
 		"to a VM that boots from it": {
 			given: lines{"vm 200 name=old scsi1=local-lvm:2"},
 			task:  `vm: {vmid: 100, boot: [virtio0], disks: {scsi0: "local-lvm:1", virtio0: {take_from: {guest: old, slot: scsi1}}}}`,
-			steps: lines{"create", "take virtio0", "update"}, config: pairs{"boot": "order=virtio0"}, then: keepsData,
+			steps: lines{"create", "take virtio0"}, config: pairs{"boot": "order=virtio0"}, then: keepsData,
 		},
 		"the source is gone":  {given: lines{"ct 100 protection=1 mp0=local-lvm:2,mp=/srv"}, task: take},
 		"both hold a volume":  {given: lines{old, "ct 100 mp0=local-lvm:2,mp=/srv"}, task: take, refused: lines{"both"}},
