@@ -105,3 +105,10 @@ var systemOptions = option.Table{
 		Doc: "What PVE's console opens; `shell` asks for no login."},
 	{Name: "debug", Type: option.Bool, Implied: "0", Privilege: privOptions, Doc: "Log its start in detail."},
 }
+
+var foreignOptions = option.Table{
+	{Name: "disk", Aliases: []string{"disk_volume"}, Type: option.String, Refuse: "use `rootfs: {storage: ..., size: ...}`"},
+	{Name: "mount_volumes", Type: option.String, Refuse: "use `mounts: {mp0: ...}`"},
+	{Name: "pubkey", Type: option.String, Refuse: "use `ssh_keys`"},
+	{Name: "cpus", Type: option.String, Refuse: "use `cpulimit`"},
+}

@@ -106,6 +106,8 @@ func (p *planner) planCreate() {
 	}
 	if !p.kind.isVM() {
 		p.prepareContainer(params)
+	} else if len(p.volumes) == 0 && (p.state == stateStarted || p.state == stateRestarted) {
+		p.warn("there was no %s, so this starts a new one without a disk; to manage only a VM that exists, add `create: false`", p.label())
 	}
 	edits := slices.Concat(p.settingEdits(), p.volumeEdits())
 	for _, e := range edits {

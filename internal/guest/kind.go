@@ -17,6 +17,7 @@ type Kind struct {
 	Type    string       // cluster.QEMU or cluster.LXC
 	Config  option.Table // PVE's config keys, but for those in Volumes; see WithStates
 	Volumes option.Table
+	Foreign option.Table // other tools' names for the kind's options, each refused with ours
 
 	// Complete may alter the fields that a task wants in a property string, given those that it has (nil if
 	// it is new) and the config's other keys as the task leaves them.

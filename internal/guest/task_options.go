@@ -50,7 +50,7 @@ var Steering = option.Table{
 func (k *Kind) Options() option.Table {
 	name := *k.Config.Find("name")
 	config := slices.DeleteFunc(slices.Clone(k.Config), func(o option.Option) bool { return o.Name == "name" })
-	return slices.Concat(option.Table{name}, k.taskOptions(), Steering, k.Volumes, config, refused)
+	return slices.Concat(option.Table{name}, k.taskOptions(), Steering, k.Volumes, config, refused, k.Foreign)
 }
 
 func (k *Kind) taskOptions() option.Table {
@@ -122,4 +122,9 @@ var refused = option.Table{
 	{Name: "storage", Type: option.String, Refuse: "give `storage` in each volume, or in `clone`"},
 	{Name: "cdrom", Type: option.String, Refuse: "use `disks: {ide2: {cdrom: ...}}`"},
 	{Name: "update", Type: option.String, Refuse: "a task always brings the guest up to date"},
+	{Name: "purge", Type: option.String, Refuse: "`state: absent` always purges"},
+	{Name: "newid", Type: option.String, Refuse: "`vmid` is the new guest's ID, and `clone.source` the source's"},
+	{Name: "target", Type: option.String, Refuse: "use `node`, with `migrate: true` to move a guest that exists"},
+	{Name: "archive", Type: option.String, Refuse: "backups are not restored by this module"},
+	{Name: "net", Aliases: []string{"netif"}, Type: option.String, Refuse: "use `networks: {net0: ...}`"},
 }

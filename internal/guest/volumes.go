@@ -326,7 +326,11 @@ func (p *planner) sizeOfExisting(path string, id pve.VolumeID) pve.Size {
 		return 0
 	}
 	size, err := p.volumeSize(p.guest.Node, id)
-	if err != nil && !errors.Is(err, errUnasked) && pve.KindOf(err) != pve.Denied {
+	switch {
+	case err == nil || errors.Is(err, errUnasked) || pve.KindOf(err) == pve.Denied:
+	case strings.Contains(err.Error(), "failed - no format"): // how PVE says that a file is missing
+		p.prerequisite(path, "%s is not on node %s; check the ID, or create it first", id, p.guest.Node)
+	default:
 		p.prerequisite(path, "%s is not on node %s; check the ID, or create it first (%v)", id, p.guest.Node, err)
 	}
 	return size

@@ -171,3 +171,9 @@ var migrationOptions = option.Table{
 		Pattern: volume.StorageID, Form: "a storage's name such as local-lvm",
 		Doc: "The storage that takes the VM's memory in snapshots and hibernation."},
 }
+
+var foreignOptions = option.Table{
+	{Name: "scsi", Aliases: []string{"ide", "sata", "virtio"}, Type: option.String, Refuse: "use `disks: {scsi0: ...}`"},
+	{Name: "numa_enabled", Type: option.String, Refuse: "use `numa`"},
+	{Name: "searchdomains", Type: option.String, Refuse: "use `cloud_init.searchdomain`"},
+}

@@ -53,6 +53,9 @@ func review(r guest.Review) {
 	reviewMemoryHotplug(r)
 	reviewIOThreads(r)
 	reviewCloudInit(r)
+	if v, _ := volume.Parse(r.Config["tpmstate0"]); r.Names("tpmstate0") && v.ID != "" && r.Config["ostype"] == "win11" && v.Props["version"] != "v2.0" {
+		r.Warn("disks.tpmstate0 has PVE's default version, v1.2, which cannot be changed later; Windows 11 needs `version: v2.0`")
+	}
 }
 
 func memoryOf(r guest.Review) pve.Text {

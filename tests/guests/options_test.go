@@ -108,6 +108,14 @@ func TestOptions(t *testing.T) {
 		"a new VM's boot order may name a disk that a later task adds": {
 			task: `vm: {vmid: 100, boot: [scsi0]}`, steps: lines{"create"}, config: pairs{"boot": "order=scsi0"}, warns: lines{"does not have yet"},
 		},
+		"a misspelt name is noticed": {task: `vm: {name: wbe, state: started}`, steps: lines{"create", "start"}, warns: lines{"create: false"}},
+		"a TPM too old for Windows 11": {
+			task: `vm: {name: win, ostype: win11, disks: {tpmstate0: {storage: nfs}}}`, steps: lines{"create"}, warns: lines{"version: v2.0"},
+		},
+		"community.proxmox's names for a VM": {
+			task: `vm: {name: web, net: {net0: virtio}, sata: {sata0: "nfs:1"}, newid: 100}`, refused: lines{"`networks:", "`disks:", "clone.source"},
+		},
+		"and for a container":             {task: `container: {name: app, netif: {net0: x}, disk: 8, pubkey: x}`, refused: lines{"`networks:", "`rootfs:", "ssh_keys"}},
 		"a boot order without its device": {given: lines{web}, task: `vm: {name: web, boot: [scsi0]}`, missing: lines{"the VM has no scsi0"}},
 	})
 }
