@@ -20,6 +20,8 @@ type play struct {
 	GatherFacts bool `yaml:"gather_facts"`
 	Vars        map[string]any
 	Tasks       []task
+	Import      string `yaml:"ansible.builtin.import_playbook"`
+	When        string
 }
 
 type task struct {
@@ -36,7 +38,11 @@ type Runner = func(harness.Task) harness.Result
 // Play hands each idem.pve task to run, rendered and in order. It stops at the first that fails.
 // Calls may run in parallel.
 func (p Playbook) Play(c *harness.Cluster, run Runner) error {
-	text, err := os.ReadFile(p.Path())
+	return p.playFile(p.Path(), scope{}, p.ExtraVars(c.Login["PVESIM_FILES_URL"]), run)
+}
+
+func (p Playbook) playFile(path string, registered, extra scope, run Runner) error {
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
@@ -44,16 +50,18 @@ func (p Playbook) Play(c *harness.Cluster, run Runner) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&plays); err != nil {
-		return fmt.Errorf("%s: %w", p.Name, err)
+		return fmt.Errorf("%s: %w", path, err)
 	}
-	registered, extra := scope{}, p.ExtraVars(c.Login["PVESIM_FILES_URL"])
 	for _, play := range plays {
+		wanted, err := merge(play.Vars, extra).holds(play.When)
+		if wanted && play.Import != "" {
+			err = p.playFile(filepath.Join(filepath.Dir(path), play.Import), registered, merge(play.Vars, extra), run)
+		}
+		if err != nil {
+			return err
+		}
 		for _, task := range play.Tasks {
-			vars := scope{}
-			maps.Copy(vars, play.Vars)
-			maps.Copy(vars, registered)
-			maps.Copy(vars, extra)
-			result, err := p.runTask(task, play.Hosts, vars, run)
+			result, err := p.runTask(task, play.Hosts, merge(play.Vars, registered, extra), run)
 			if err != nil {
 				return fmt.Errorf("%s: %s: %w", p.Name, task.Name, err)
 			}

@@ -11,6 +11,7 @@ import (
 )
 
 func TestScenariosConverge(t *testing.T) {
+	t.Setenv("IDEM_PVE_CACHE_DIR", t.TempDir())
 	for _, p := range Scenarios() {
 		t.Run(p.Name, func(t *testing.T) {
 			c := p.Cluster(t, pvesim.Options{})

@@ -61,10 +61,7 @@ func (p Playbook) ExtraVars(filesURL string) map[string]any {
 
 // With returns the playbook with more extra variables.
 func (p Playbook) With(vars map[string]any) Playbook {
-	merged := map[string]any{}
-	maps.Copy(merged, p.vars)
-	maps.Copy(merged, vars)
-	p.vars = merged
+	p.vars = merge(p.vars, vars)
 	return p
 }
 

@@ -2,6 +2,7 @@ package play
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 
@@ -11,6 +12,15 @@ import (
 // A scope holds a task's variables. Expressions are those that Jinja and expr read alike:
 // paths, indexes, arithmetic, comparisons, and, or, not and in. There are no filters.
 type scope map[string]any
+
+// merge returns a new scope, in which later variables win.
+func merge(scopes ...scope) scope {
+	merged := scope{}
+	for _, s := range scopes {
+		maps.Copy(merged, s)
+	}
+	return merged
+}
 
 var placeholder = regexp.MustCompile(`\{\{(.*?)\}\}`)
 
