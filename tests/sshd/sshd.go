@@ -3,8 +3,10 @@ package sshd
 
 import (
 	"bufio"
+	"context"
 	"crypto/ed25519"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -32,45 +34,81 @@ type Server struct {
 	KnownHosts string // a known_hosts file that lists this server
 	Home       string // $HOME of every session: an empty folder, so that tests leave the real one alone
 	LogFile    string
+
+	daemon *exec.Cmd
 }
 
 // Start starts a server and stops it when the test ends. Each of config is a line of sshd_config
 // that wins over the defaults.
 func Start(t testing.TB, config ...string) *Server {
 	t.Helper()
-	program := tools.Need(t, "sshd")
-	me, err := user.Current()
+	server, err := Launch(t.Context(), tools.Need(t, "sshd"), t.TempDir(), config...)
 	require.NoError(t, err)
-	if os.Geteuid() == 0 {
-		// As root, sshd insists on the folder that its service unit would have made.
-		require.NoError(t, os.MkdirAll("/run/sshd", 0o755))
-	}
+	t.Cleanup(server.Stop)
+	return server
+}
 
-	dir := t.TempDir()
-	server := &Server{
+// Launch is Start for a program that is no test. It runs the sshd at the absolute path program, with its files in dir.
+func Launch(ctx context.Context, program, dir string, config ...string) (*Server, error) {
+	me, err := user.Current()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{
 		Host:       "127.0.0.1",
-		Port:       freePort(t),
 		User:       me.Username,
 		KeyFile:    filepath.Join(dir, "id_ed25519"),
 		KnownHosts: filepath.Join(dir, "known_hosts"),
 		Home:       filepath.Join(dir, "home"),
 		LogFile:    filepath.Join(dir, "sshd.log"),
 	}
-	hostKeyFile := filepath.Join(dir, "host_key")
-	authorizedKeys := filepath.Join(dir, "authorized_keys")
-	configFile := filepath.Join(dir, "sshd_config")
+	if s.Port, err = freePort(); err != nil {
+		return nil, err
+	}
+	configFile, err := s.configure(dir, config)
+	if err != nil {
+		return nil, err
+	}
+	s.daemon = exec.CommandContext(ctx, program, "-D", "-f", configFile, "-E", s.LogFile)
+	if err := s.daemon.Start(); err != nil {
+		return nil, err
+	}
+	if err := s.awaitBanner(ctx); err != nil {
+		s.Stop()
+		return nil, err
+	}
+	return s, nil
+}
 
-	require.NoError(t, os.Mkdir(server.Home, 0o700))
-	write(t, authorizedKeys, string(ssh.MarshalAuthorizedKey(newKey(t, server.KeyFile))))
-	write(t, server.KnownHosts, knownhosts.Line([]string{server.Address()}, newKey(t, hostKeyFile))+"\n")
-	write(t, configFile, strings.Join(config, "\n")+fmt.Sprintf(defaults,
-		server.Address(), hostKeyFile, authorizedKeys, server.User, "HOME="+server.Home))
+// Stop ends the server.
+func (s *Server) Stop() {
+	_ = s.daemon.Process.Kill()
+	_ = s.daemon.Wait()
+}
 
-	daemon := exec.CommandContext(t.Context(), program, "-D", "-f", configFile, "-E", server.LogFile)
-	require.NoError(t, daemon.Start())
-	t.Cleanup(func() { _ = daemon.Wait() }) // the test's context has killed it by then
-	server.awaitBanner(t)
-	return server
+func (s *Server) configure(dir string, config []string) (configFile string, err error) {
+	if os.Geteuid() == 0 {
+		// As root, sshd insists on the folder that its service unit would have made.
+		if err := os.MkdirAll("/run/sshd", 0o755); err != nil {
+			return "", err
+		}
+	}
+	hostKeyFile, authorizedKeys := filepath.Join(dir, "host_key"), filepath.Join(dir, "authorized_keys")
+	userKey, err := newKey(s.KeyFile)
+	if err != nil {
+		return "", err
+	}
+	hostKey, err := newKey(hostKeyFile)
+	if err != nil {
+		return "", err
+	}
+	configFile = filepath.Join(dir, "sshd_config")
+	return configFile, errors.Join(
+		os.Mkdir(s.Home, 0o700),
+		write(authorizedKeys, string(ssh.MarshalAuthorizedKey(userKey))),
+		write(s.KnownHosts, knownhosts.Line([]string{s.Address()}, hostKey)+"\n"),
+		write(configFile, strings.Join(config, "\n")+fmt.Sprintf(defaults, s.Address(), hostKeyFile, authorizedKeys, s.User, "HOME="+s.Home)),
+	)
 }
 
 const defaults = `
@@ -95,10 +133,9 @@ func (s *Server) Address() string {
 	return net.JoinHostPort(s.Host, strconv.Itoa(s.Port))
 }
 
-func (s *Server) awaitBanner(t testing.TB) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", s.Address())
+func (s *Server) awaitBanner(ctx context.Context) error {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.Address())
 		if err != nil {
 			continue
 		}
@@ -106,35 +143,36 @@ func (s *Server) awaitBanner(t testing.TB) {
 		banner, _ := bufio.NewReader(conn).ReadString('\n')
 		_ = conn.Close()
 		if strings.HasPrefix(banner, "SSH-2.0-OpenSSH") {
-			return
+			return nil
 		}
 	}
 	log, _ := os.ReadFile(s.LogFile)
-	t.Fatalf("sshd did not start:\n%s", log)
+	return fmt.Errorf("sshd did not start:\n%s", log)
 }
 
-func freePort(t testing.TB) int {
-	t.Helper()
+func freePort() (int, error) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	require.NoError(t, err)
+	if err != nil {
+		return 0, err
+	}
 	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
+	return listener.Addr().(*net.TCPAddr).Port, nil
 }
 
 // newKey writes a new private key to path and returns its public half.
-func newKey(t testing.TB, path string) ssh.PublicKey {
-	t.Helper()
+func newKey(path string) (ssh.PublicKey, error) {
 	public, private, err := ed25519.GenerateKey(nil)
-	require.NoError(t, err)
+	if err != nil {
+		return nil, err
+	}
 	block, err := ssh.MarshalPrivateKey(private, "")
-	require.NoError(t, err)
-	write(t, path, string(pem.EncodeToMemory(block)))
-	key, err := ssh.NewPublicKey(public)
-	require.NoError(t, err)
-	return key
+	if err != nil {
+		return nil, err
+	}
+	if err := write(path, string(pem.EncodeToMemory(block))); err != nil {
+		return nil, err
+	}
+	return ssh.NewPublicKey(public)
 }
 
-func write(t testing.TB, path, text string) {
-	t.Helper()
-	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-}
+func write(path, text string) error { return os.WriteFile(path, []byte(text), 0o600) }
