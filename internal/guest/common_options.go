@@ -23,7 +23,7 @@ const (
 	InterfacePattern = `[-.\w]+`
 
 	// LogInAsRoot is the way round for a key that PVE keeps for root.
-	LogInAsRoot = "log in as root@pam with api_password (a token is not enough)"
+	LogInAsRoot = "log in as root@pam with api_password and no token"
 )
 
 // CommonOptions are the config keys that VMs and containers have alike.

@@ -13,7 +13,7 @@ import (
 // Kind describes VMs to the code that plans for any guest.
 var Kind = &guest.Kind{
 	Type: cluster.QEMU, Config: guest.WithStates(configOptions), Volumes: volume.Drives, Foreign: foreignOptions,
-	Complete: keepPinnedMachine, Hot: hot, Review: review,
+	Complete: complete, Hot: hot, Review: review,
 }
 
 //go:embed examples.yml

@@ -101,24 +101,10 @@ var systemOptions = option.Table{
 	{Name: "startdate", Type: option.String, Implied: "now", Privilege: privOptions, Doc: "What the hardware clock reads at start.",
 		Pattern: `now|\d{4}-\d{1,2}-\d{1,2}(T\d{1,2}:\d{1,2}:\d{1,2})?`, Form: "now, 2025-06-17 or 2025-06-17T16:01:21"},
 	{Name: "tdf", Type: option.Bool, Privilege: privOptions, Doc: "Make up for lost clock ticks, as Windows guests do anyway."},
-	{Name: "smbios1", Type: option.Props, Privilege: privHardware, Doc: "What the firmware reports about the system.", Fields: option.Table{
-		{Name: "uuid", Type: option.String, Pattern: uuidPattern, Form: "a UUID", Same: strings.EqualFold, Doc: "The system's UUID."},
-		smbiosField("manufacturer", "The manufacturer"),
-		smbiosField("product", "The product name"),
-		smbiosField("version", "The version"),
-		smbiosField("serial", "The serial number"),
-		smbiosField("sku", "The SKU"),
-		smbiosField("family", "The product family"),
-		{Name: "base64", Type: option.Bool, Implied: "0", Doc: "The text fields are in base64, and PVE decodes them for the guest."},
-	}},
+	smbiosOption,
 	{Name: "vmgenid", Type: option.String, Pattern: uuidPattern + `|[01]`, Form: "a UUID, 1 or 0", Same: sameGenerationID,
 		RootOnly: guest.LogInAsRoot, Doc: "The ID that tells a guest that it was cloned or rolled back; 1 is any, and 0 is none."},
 	{Name: "args", Type: option.String, RootOnly: guest.LogInAsRoot, Doc: "Further arguments for QEMU's command line."},
-}
-
-func smbiosField(name, what string) option.Option {
-	return option.Option{Name: name, Type: option.String, Doc: what + ", in base64 and with `base64: true`.",
-		Pattern: `[A-Za-z0-9+/]+={0,2}`, Form: "base64, as the b64encode filter gives it, beside `base64: true`"}
 }
 
 // sameGenerationID settles for any ID when asked for 1, since writing 1 makes a new one every time.

@@ -54,7 +54,6 @@ func TestConfigOptionMistakes(t *testing.T) {
 		{"boot", "disk", "the slot of a device"},
 		{"hotplug", "0,usb", "keep one or the other"},
 		{"machine", "i440fx", "pc, q35"},
-		{"smbios1", "manufacturer=Acme Inc.", "base64"},
 		{"cloud_init", address("ip=192.0.2.10"), "with a prefix length"},
 		{"cloud_init", address("ip=192.0.2.300/24"), "an IPv4 address"},
 		{"cloud_init", address("gw=192.0.2.1/24"), "without a prefix length"},

@@ -12,11 +12,17 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// keepPinnedMachine takes the version that PVE pins a Windows VM's machine to for the plain type that was asked for.
-func keepPinnedMachine(key string, want, have pve.Props, config func(string) string) {
-	if key != "machine" || !guest.IsWindows(config("ostype")) {
-		return
+func complete(key string, want, have pve.Props, config func(string) string) {
+	switch {
+	case key == "smbios1":
+		encodeSMBIOS(want, have)
+	case key == "machine" && guest.IsWindows(config("ostype")):
+		keepPinnedMachine(want, have)
 	}
+}
+
+// keepPinnedMachine takes the version that PVE pins a Windows VM's machine to for the plain type that was asked for.
+func keepPinnedMachine(want, have pve.Props) {
 	family := map[string]string{"q35": "pc-q35-", "pc": "pc-i440fx-", "virt": "virt-"}[want["type"]]
 	if family != "" && strings.HasPrefix(have["type"], family) {
 		want["type"] = have["type"]
@@ -53,6 +59,11 @@ func review(r guest.Review) {
 	reviewMemoryHotplug(r)
 	reviewIOThreads(r)
 	reviewCloudInit(r)
+	reviewSMBIOS(r)
+	reviewTPM(r)
+}
+
+func reviewTPM(r guest.Review) {
 	if v, _ := volume.Parse(r.Config["tpmstate0"]); r.Names("tpmstate0") && v.ID != "" && r.Config["ostype"] == "win11" && v.Props["version"] != "v2.0" {
 		r.Warn("disks.tpmstate0 has PVE's default version, v1.2, which cannot be changed later; Windows 11 needs `version: v2.0`")
 	}

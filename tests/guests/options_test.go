@@ -108,7 +108,13 @@ func TestOptions(t *testing.T) {
 		"a new VM's boot order may name a disk that a later task adds": {
 			task: `vm: {vmid: 100, boot: [scsi0]}`, steps: lines{"create"}, config: pairs{"boot": "order=scsi0"}, warns: lines{"does not have yet"},
 		},
-		"a misspelt name is noticed": {task: `vm: {name: wbe, state: started}`, steps: lines{"create", "start"}, warns: lines{"create: false"}},
+		"an SMBIOS text is encoded, and with it the others": {
+			given: lines{"vm 100 smbios1=product=Box"}, task: `vm: {vmid: 100, smbios1: {serial: "ds=nocloud;h=a"}}`,
+			steps: lines{"update"}, config: pairs{"smbios1": "base64=1,product=Qm94,serial=ZHM9bm9jbG91ZDtoPWE="},
+		},
+		"a plain SMBIOS text equals its encoded form":     {given: lines{"vm 100 smbios1=base64=1,product=Qm94"}, task: `vm: {vmid: 100, smbios1: {product: Box}}`},
+		"an SMBIOS text that is not the base64 it claims": {task: `vm: {vmid: 100, smbios1: {serial: a-b, base64: true}}`, refused: lines{"smbios1.base64"}},
+		"a misspelt name is noticed":                      {task: `vm: {name: wbe, state: started}`, steps: lines{"create", "start"}, warns: lines{"create: false"}},
 		"a TPM too old for Windows 11": {
 			task: `vm: {name: win, ostype: win11, disks: {tpmstate0: {storage: nfs}}}`, steps: lines{"create"}, warns: lines{"version: v2.0"},
 		},

@@ -1146,28 +1146,28 @@ options:
     suboptions:
       base64:
         description:
-          - The text fields are in base64, and PVE decodes them for the guest.
+          - The texts are given in base64, as one with a comma must be. If left out they are plain, and encoded where PVE needs it.
           - 'PVE''s default: C(false).'
         type: bool
       family:
         description:
-          - 'The product family, in base64 and with C(base64: true).'
+          - The product family.
         type: str
       manufacturer:
         description:
-          - 'The manufacturer, in base64 and with C(base64: true).'
+          - The manufacturer.
         type: str
       product:
         description:
-          - 'The product name, in base64 and with C(base64: true).'
+          - The product name.
         type: str
       serial:
         description:
-          - 'The serial number, in base64 and with C(base64: true).'
+          - The serial number.
         type: str
       sku:
         description:
-          - 'The SKU, in base64 and with C(base64: true).'
+          - The SKU.
         type: str
       uuid:
         description:
@@ -1175,7 +1175,7 @@ options:
         type: str
       version:
         description:
-          - 'The version, in base64 and with C(base64: true).'
+          - The version.
         type: str
   sockets:
     description:
