@@ -31,6 +31,9 @@ const settleTime = 10 * time.Minute
 func (r *run) Apply(ctx context.Context, step idem.Step) error {
 	w := writeOf(step)
 	defer r.env.Memo.Forget()
+	if err := r.recheck(ctx, w); err != nil {
+		return r.failure(ctx, step, err, false)
+	}
 	var before status
 	if w.until.reboot {
 		var err error
@@ -65,6 +68,19 @@ func (r *run) Apply(ctx context.Context, step idem.Step) error {
 		r.pinned = &w.guest
 	}
 	return r.await(ctx, w)
+}
+
+// recheck stands in for the digest in the writes that take none, a destroy among them. It cannot close the gap
+// between our read and our write, but keeps it to one round trip however long the observation took.
+func (r *run) recheck(ctx context.Context, w *write) error {
+	if !r.lingered || w.creates || w.calls[0].Params["digest"] != "" {
+		return nil
+	}
+	config, err := cluster.ReadConfig(ctx, r.client, w.guest)
+	if err == nil && config.Digest != r.last.Digest {
+		return &pve.Error{Kind: pve.Stale, Message: "somebody else has changed " + w.guest.String()}
+	}
+	return err
 }
 
 func byHA(reply pve.Reply) bool {

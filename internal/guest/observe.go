@@ -23,6 +23,7 @@ type run struct {
 	first, last *State
 	notes       []string
 	lasting     map[string]answer
+	lingered    bool // more was read after the config of last
 
 	// What we have learnt of VMIDs: taken under our hands, waited for, and of no use.
 	contested, awaited, skipped map[int]bool
@@ -117,7 +118,7 @@ func (r *run) locateGuest(ctx context.Context) (finding, error) {
 
 // answer plans until the planner has no more questions, and returns that plan.
 func (r *run) answer(ctx context.Context, live *Live, done []idem.Step) (*planner, error) {
-	for {
+	for r.lingered = false; ; r.lingered = true {
 		p := plan(r.Desired, r.caller, live, done)
 		if len(p.questions) == 0 {
 			return p, nil

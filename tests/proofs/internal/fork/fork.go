@@ -1,0 +1,88 @@
+// Package fork runs tasks as Ansible's forks do: each in a process of the built program.
+package fork
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"idem.pve/tests/harness"
+	"idem.pve/tests/tools"
+)
+
+// hung is when a process is given up for stuck. No test depends on it otherwise.
+const hung = 4 * time.Minute
+
+var program string
+
+// Main is the TestMain of a package that starts processes. It builds the program, heeding GOFLAGS.
+func Main(m *testing.M) {
+	dir, err := os.MkdirTemp("", "idem-proofs-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	program = filepath.Join(dir, "idem-pve")
+	build := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program, "./modules/all")
+	build.Dir = tools.Root()
+	if out, err := build.CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("%v\n%s", err, out))
+	}
+	_ = os.Setenv("IDEM_PVE_CACHE_DIR", dir) // for tasks that run in process
+	_ = os.Setenv("SSH_AUTH_SOCK", "")
+	m.Run()
+}
+
+// A Process is a running task.
+type Process struct {
+	*exec.Cmd
+	stdout, stderr bytes.Buffer
+}
+
+// Start starts a task. It shares no folder with any other, as if each had a controller of its own.
+func Start(c *harness.Cluster, task harness.Task) *Process {
+	c.T.Helper()
+	args := maps.Clone(task.Args)
+	args["_idem_module"] = task.Module
+	text, err := json.Marshal(args)
+	require.NoError(c.T, err)
+	home := c.T.TempDir()
+	file := filepath.Join(home, "args.json")
+	require.NoError(c.T, os.WriteFile(file, text, 0o600))
+
+	ctx, cancel := context.WithTimeout(c.T.Context(), hung)
+	c.T.Cleanup(cancel)
+	p := &Process{Cmd: exec.CommandContext(ctx, program, file)}
+	p.Dir, p.Stdout, p.Stderr = home, &p.stdout, &p.stderr
+	p.Env = []string{"HOME=" + home, "TMPDIR=" + home}
+	for name, value := range c.Login {
+		p.Env = append(p.Env, name+"="+value)
+	}
+	require.NoError(c.T, p.Cmd.Start())
+	return p
+}
+
+// Result waits for the process. If it printed no result, that is a failure which says how it ended.
+func (p *Process) Result() harness.Result {
+	err := p.Wait()
+	var result harness.Result
+	if json.Unmarshal(p.stdout.Bytes(), &result) != nil {
+		return harness.Result{"failed": true, "msg": fmt.Sprintf("no result (%v): %s%s", err, &p.stdout, &p.stderr)}
+	}
+	return result
+}
+
+// Run runs a task to its end.
+func Run(c *harness.Cluster, task harness.Task) harness.Result {
+	c.T.Helper()
+	return Start(c, task).Result()
+}
