@@ -21,6 +21,14 @@ func (p *planner) orderIn(boot string) []string {
 
 func (p *planner) bootOrder() []string { return p.orderIn(p.guest.Value("boot")) }
 
+// bootsFrom reports whether a disk is in the boot order in effect, which keeps PVE from unplugging it.
+func (p *planner) bootsFrom(slot string) bool {
+	if order := p.orderIn(p.guest.Current["boot"]); len(order) > 0 {
+		return slices.Contains(order, slot)
+	}
+	return p.guest.Current["bootdisk"] == slot
+}
+
 // wantedOrder returns the boot order that the task gives, or nil.
 func (p *planner) wantedOrder() []string {
 	if s := p.settings["boot"]; s != nil {

@@ -24,12 +24,31 @@ func (p *planner) planNew() {
 		p.prerequisite(p.subject, "there is no %s that this login may see; check the name and VM.Audit, or create it first", p.label())
 		p.assumeGuest()
 	case p.clone != nil:
+		p.checkVisible()
 		p.planClone()
 	case !p.kind.isVM() && !p.args.Has("ostemplate"):
 		p.prerequisite("ostemplate", "there is no %s, and a new one needs `ostemplate` or `clone`", p.label())
 		p.assumeGuest()
 	default:
+		p.checkVisible()
 		p.planCreate()
+	}
+}
+
+// checkVisible refuses to make a guest that this login could not see afterwards: every run would make another.
+func (p *planner) checkVisible() {
+	if p.root || p.pool == option.Unknown {
+		return
+	}
+	path := "/vms/" + strconv.Itoa(p.live.freeID)
+	sees, err := p.holds(path, "VM.Audit")
+	if p.pool != "" && !sees && err == nil {
+		path = "/pool/" + p.pool
+		sees, err = p.holds(path, "VM.Audit")
+	}
+	if p.answered(p.subject, err) && !sees {
+		p.refuse(p.subject, "needs VM.Audit on %s, which this login lacks, so it sees no %s and could not see a new one; "+
+			"grant it there or on /vms, and if the token has privilege separation, to the token too", path, p.label())
 	}
 }
 

@@ -20,6 +20,7 @@ func (p *planner) moveCall(g *State, slot string, params pve.Params) []pve.Call 
 
 // planTakes makes the guest the owner of the volumes that it takes from others.
 func (p *planner) planTakes() {
+	p.checkClaims()
 	for _, w := range p.wants() {
 		if w.TakeFrom == nil {
 			continue
@@ -36,6 +37,22 @@ func (p *planner) planTakes() {
 		default:
 			p.take(w, source, v, p.checkTake(at, w, source, v))
 		}
+	}
+}
+
+// checkClaims refuses two slots that mean one volume, however each names it.
+func (p *planner) checkClaims() {
+	claimed := map[pve.VolumeID]string{}
+	for _, w := range p.wants() {
+		id := p.attachment(w)
+		if w.TakeFrom != nil {
+			_, v, _ := p.referred(w.At("take_from"), *w.TakeFrom)
+			id = v.ID
+		}
+		if first, ok := claimed[id]; ok && id.Valid() {
+			p.refuse(w.Path, "means %s, and so does %s; a volume belongs in one slot", id, first)
+		}
+		claimed[id] = w.Slot
 	}
 }
 

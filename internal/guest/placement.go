@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"idem.pve/internal/volume"
 	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
 )
@@ -78,12 +79,26 @@ func (p *planner) migrateVolumes(step *idem.Step, node, storage, storagePath str
 			p.refuse(path, "%s stays on %s, as it is not this guest's alone, so it blocks the migration; detach it or move it to shared storage", v.ID, g.Node)
 		default:
 			hasLocal = true
+			p.checkMigratingSnapshots(v, from.Type)
 			p.checkStorage(storagePath, node, cmp.Or(storage, from.ID), "")
 			step.Hazards = append(step.Hazards, p.breaks(path, v, "the migration")...)
 			p.predictMove(slot, cmp.Or(storage, from.ID), v.Format())
 		}
 	}
 	return hasLocal
+}
+
+// checkMigratingSnapshots checks that a local volume's snapshots can go along. Whether a
+// ZFS volume is replicated, and so can go while its VM runs, is left for PVE to say.
+func (p *planner) checkMigratingSnapshots(v volume.Volume, storageType string) {
+	names := p.snapshotsOf(v.ID, p.ownSnapshots("migrate"))
+	switch {
+	case len(names) == 0 || storageType == "zfspool":
+	case storageType != "btrfs" && v.Format() != "qcow2":
+		p.refuse("migrate", "%s is part of the snapshot %s, which PVE cannot move off %s storage; delete the snapshot first", v.ID, names[0], storageType)
+	case p.kind.isVM():
+		p.needStopped("migrate", "migrating a local disk that has snapshots")
+	}
 }
 
 // checkPool reports whether the task's pool can be seen. Without Pool.Audit, PVE hides both it and who is in it.

@@ -90,6 +90,7 @@ func (p *planner) run() {
 		return
 	}
 	p.planRescue()
+	p.planReverts()
 	p.planStop()
 	p.planMigration()
 	p.planRemovals()
@@ -99,6 +100,7 @@ func (p *planner) run() {
 	p.planPool()
 	p.planTemplate()
 	p.planStart()
+	p.planFinishes()
 	p.noteCloudInit()
 	p.review()
 	if len(p.steps) > 0 || p.problems.Err() != nil {

@@ -24,13 +24,38 @@ func (p *planner) planRescue() {
 	p.update(edits, write{})
 }
 
-// planRemovals empties the slots that the task wants empty, and those that it prunes.
-func (p *planner) planRemovals() {
-	for _, step := range p.done {
+// planReverts drops the pending value of each key that the task removes from a container.
+// PVE would keep it beside the deletion, and bring the key back at the next start.
+func (p *planner) planReverts() {
+	if p.kind.isVM() || len(p.guest.Pending) == 0 {
+		return
+	}
+	settings := p.settingEdits()
+	var edits []edit
+	for _, key := range idem.Keys(p.guest.Pending) {
+		path, row := p.kind.locate(key)
+		w, named := p.volumes[key]
+		if named && w.State != volume.Present || !named && p.kind.isSlot(key) && p.prunes(key) ||
+			slices.ContainsFunc(settings, func(e edit) bool { return e.key == key && e.send == "" && !e.revert }) {
+			edits = append(edits, edit{key: key, path: path, revert: true, privilege: row.Privilege,
+				changes: []idem.Change{{Path: path, Before: "(a pending change)", After: "(dropped)"}}})
+		}
+	}
+	p.update(edits, write{})
+}
+
+// planFinishes removes what is left of the volumes that were detached on their way out. A stop or restart may have freed them.
+func (p *planner) planFinishes() {
+	for _, step := range p.history() {
 		if w := writeOf(step); w.doomed {
 			p.finish(step.Slot, w.detached)
 		}
 	}
+}
+
+// planRemovals empties the slots that the task wants empty, and those that it prunes.
+func (p *planner) planRemovals() {
+	p.planFinishes()
 	// The unused slots go first, so that none is meant that a detach of this run fills.
 	slots := p.slots()
 	for _, unused := range []bool{true, false} {
@@ -97,13 +122,15 @@ func (p *planner) empty(w volume.Want) {
 
 func (p *planner) removal(slot string) edit {
 	path, _ := p.kind.locate(slot)
-	return edit{key: slot, path: path, privilege: "VM.Config.Disk", hot: p.plugsHot(slot) && !volume.IsMount(slot)}
+	return edit{key: slot, path: path, privilege: "VM.Config.Disk", hot: p.plugsHot(slot) && !volume.IsMount(slot) && !p.bootsFrom(slot)}
 }
 
 // finish removes the unusedN that a volume became on its way out of a slot that is to be absent.
 func (p *planner) finish(slot string, id pve.VolumeID) {
-	if spare := p.guest.unusedSlot(id); spare != "" {
-		p.drop(slot, spare, volume.Volume{ID: id}, nil)
+	g, v := p.guest, volume.Volume{ID: id}
+	// The mere note of a borrowed volume is not worth lifting the protection a second time.
+	if spare := g.unusedSlot(id); spare != "" && (v.OwnedBy(g.VMID) || g.Current["protection"] != "1") {
+		p.drop(slot, spare, v, nil)
 	}
 }
 

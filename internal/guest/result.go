@@ -64,7 +64,7 @@ func (r *run) facts(end *planner, addresses []string) (subject string, facts map
 	g := end.guest
 	name := cmp.Or(g.Value(r.kind.nameKey()), r.name)
 	facts = map[string]any{"vmid": g.VMID, "name": name, "node": g.Node, "status": status,
-		"pending": end.pendingPaths(func(string) bool { return true })}
+		"pending": end.pendingPaths(func(string) bool { return status != stateAbsent })}
 	named := cluster.Guest{Type: g.Type, VMID: g.VMID, Name: name}
 	if g.future {
 		facts["node"], facts["vmid"], named.VMID = cmp.Or(g.Node, option.Unknown), r.vmid, r.vmid

@@ -124,13 +124,22 @@ func (p *planner) ownSnapshots(path string) map[string]map[string]pve.Text {
 	return snapshots
 }
 
-// checkSnapshots refuses to take a volume from under a snapshot.
-func (p *planner) checkSnapshots(path string, id pve.VolumeID, snapshots map[string]map[string]pve.Text) {
+// snapshotsOf returns the names of the snapshots that a volume is part of.
+func (p *planner) snapshotsOf(id pve.VolumeID, snapshots map[string]map[string]pve.Text) []string {
+	var names []string
 	for _, name := range idem.Keys(snapshots) {
 		for key, value := range snapshots[name] {
 			if v, _ := volume.Parse(string(value)); p.kind.isSlot(key) && v.ID == id {
-				p.refuse(path, "%s is part of the snapshot %s, so PVE will not free or rename it; delete the snapshot first", id, name)
+				names = append(names, name)
 			}
 		}
+	}
+	return names
+}
+
+// checkSnapshots refuses to take a volume from under a snapshot.
+func (p *planner) checkSnapshots(path string, id pve.VolumeID, snapshots map[string]map[string]pve.Text) {
+	for _, name := range p.snapshotsOf(id, snapshots) {
+		p.refuse(path, "%s is part of the snapshot %s, so PVE will not free or rename it; delete the snapshot first", id, name)
 	}
 }

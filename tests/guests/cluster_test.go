@@ -53,6 +53,15 @@ func TestClusters(t *testing.T) {
 	down := func(c *harness.Cluster) { c.SendStatistics(); c.SetNodeDown("pve2", true) }
 	far := "POST /nodes/pve2/qemu vmid=200 name=db"
 	play(t, map[string]scenario{
+		"a snapshot on thin LVM blocks a migration": {
+			sim: threeNodes, given: web, setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
+			task: `vm: {name: web, node: pve2, migrate: true, state: stopped}`, refused: lines{"migrate", "snapshot good"},
+		},
+		"one in a qcow2 image goes along if the VM is stopped": {
+			sim: threeNodes, given: lines{"PUT /storage/local content=images", "vm 100 scsi0=local:1,format=qcow2", "start vm 100"},
+			setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
+			task:  `vm: {vmid: 100, node: pve2, migrate: true, allow: [restart]}`, steps: lines{"stop", "migrate", "start"},
+		},
 		"a moved guest is managed where it is": {
 			sim: threeNodes, given: web, setup: func(c *harness.Cluster) { c.MoveGuest(100, "pve3") },
 			task: `vm: {name: web, node: pve1, onboot: true}`, steps: lines{"update"}, result: pairs{"node": "pve3"},
@@ -146,4 +155,11 @@ func TestRequestsOfATaskWithNothingToDo(t *testing.T) {
 			assert.LessOrEqual(t, len(c.Requests()), most, "%d nodes: %s", nodes, text)
 		}
 	}
+}
+
+func TestNoGuestIsMadeThatTheLoginCannotSee(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, "POST /pools poolid=lab").AsToken("blind", map[string]string{"/": "VM.Allocate,VM.Config.Options"})
+	c.Refused(task(`vm: {name: web}`), false, "name: needs VM.Audit on /vms/10674")
+	c.Refused(task(`vm: {name: web, pool: lab}`), true, "VM.Audit on /pool/lab")
 }

@@ -67,6 +67,25 @@ func TestRunningGuests(t *testing.T) {
 		"in whole modules": {
 			given: lines{"vm 100 memory=1024 numa=1 hotplug=memory", "start vm 100"}, task: `vm: {vmid: 100, memory: 3000}`, refused: lines{"memory", "3072"},
 		},
+		"a boot disk is not unplugged": {
+			given: web, task: `disk: {guest: web, slot: scsi0, state: detached, allow: [restart]}`, steps: lines{"detach scsi0", "restart"}, config: pairs{"unused0": disk1},
+		},
+		"a pending edit does not bring a removed mount back": {
+			given: with(app, "PUT lxc/100/config mp0="+disk1+",mp=/n"), task: `container: {name: app, mounts: {mp0: {state: detached}}, allow: [restart]}`,
+			steps: lines{"update mp0", "detach mp0", "restart"}, config: pairs{"mp0": "", "unused0": disk1},
+		},
+		"nor a removed option": {
+			given: lines{"ct 100 nameserver=192.0.2.1", "start ct 100", "PUT lxc/100/config nameserver=192.0.2.2"},
+			task:  `container: {vmid: 100, unset: [nameservers], allow: [restart]}`, steps: lines{"update", "update", "restart"}, config: pairs{"nameserver": ""},
+		},
+		"a borrowed mount is forgotten after the restart": {
+			given: lines{"ct 200 mp0=local-lvm:1,mp=/a", "ct 100 mp0=local-lvm:vm-200-disk-1,mp=/s", "start ct 100"},
+			task:  `container: {vmid: 100, mounts: {mp0: {state: absent}}, allow: [restart]}`,
+			steps: lines{"detach mp0", "restart", "detach mp0"}, config: pairs{"mp0": "", "unused0": ""},
+		},
+		"a removed guest has nothing pending": {
+			given: with(web, "PUT qemu/100/config cores=4"), task: `vm: {name: web, state: absent}`, steps: lines{"stop", "delete"}, result: pairs{"pending": "[]"},
+		},
 		"stopping comes first": {given: web, task: `vm: {name: web, cores: 4, state: stopped}`, steps: lines{"stop", "update"}, config: pairs{"cores": "4"}},
 		"a stopped container's pending change is applied": {
 			given: with(app, "PUT lxc/100/config nameserver=192.0.2.1"), task: `container: {name: app, nameservers: 192.0.2.1, state: stopped}`,

@@ -196,6 +196,7 @@ func TestSharedVolumes(t *testing.T) {
 		"nor its volume":               {given: both, task: `disk: {guest: data, slot: mp0, state: absent}`, refused: breaks},
 		"nor its unused volume":        {given: append(both, "PUT lxc/200/config delete=mp0"), task: `disk: {guest: data, slot: unused0, state: absent}`, refused: breaks},
 		"nor move":                     {given: both, task: `disk: {guest: data, slot: mp0, storage: nfs}`, refused: breaks},
+		"nor may its borrower":         {given: both, task: `container: {vmid: 100, template: true}`, refused: lines{"allow: [break_mounts]"}},
 		"nor become a template":        {given: both, task: `container: {name: data, template: true}`, refused: breaks},
 		"nor be handed over":           {given: append(both, "ct 300"), task: `disk: {guest: 300, slot: mp0, take_from: {guest: data, slot: mp0}}`, refused: breaks},
 		"the borrower cannot move it":  {given: both, task: `disk: {guest: app, slot: mp0, storage: nfs}`, refused: lines{"container data (200) as mp0"}},
@@ -223,6 +224,10 @@ func TestHandover(t *testing.T) {
 	play(t, map[string]scenario{
 		"to a new container": {given: lines{old}, task: take, steps: lines{"create", "take mp0", "update"}, config: pairs{"mp0": disk1 + ",mp=/srv,size=2G"}, then: keepsData},
 		"to a protected one": {given: lines{old, "ct 100 protection=1"}, task: take, steps: lines{"update", "take mp0", "update"}, then: keepsData},
+		"not into two slots": {
+			given: lines{"vm 200 name=old scsi1=local-lvm:1", "vm 100"},
+			task:  `vm: {vmid: 100, disks: {scsi0: {take_from: {guest: old, slot: scsi1}}, scsi1: {take_from: {guest: 200, slot: scsi1}}}}`, refused: lines{"one slot"},
+		},
 		"to a VM that boots from it": {
 			given: lines{"vm 200 name=old scsi1=local-lvm:2"},
 			task:  `vm: {vmid: 100, boot: [virtio0], disks: {scsi0: "local-lvm:1", virtio0: {take_from: {guest: old, slot: scsi1}}}}`,
