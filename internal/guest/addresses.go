@@ -126,7 +126,7 @@ func (r *run) awaitAddresses(ctx context.Context, g *State) ([]string, error) {
 		e, _ := errors.AsType[*pve.Error](err)
 		switch {
 		case e != nil && e.Kind == pve.Denied:
-			return false, fmt.Errorf("needs %s on %s, which this login lacks; grant it, or leave the option out (%w)", e.Privilege, e.ACLPath, err)
+			return false, fmt.Errorf("%w; or leave the option out", err)
 		case e != nil && e.Status == 501:
 			return false, fmt.Errorf("needs PVE 8.1 or later for a container; upgrade PVE or leave it out (%w)", err)
 		case err != nil: // the agent is not up yet

@@ -26,6 +26,9 @@ class CallbackModule(CallbackBase):
     def v2_runner_on_ok(self, result: TaskResult) -> None:
         record(result, failed=False)
 
+    def v2_runner_item_on_ok(self, result: TaskResult) -> None:
+        record(result, failed=False)
+
     def v2_runner_on_failed(self, result: TaskResult, ignore_errors: bool = False) -> None:
         record(result, failed=True)
 
