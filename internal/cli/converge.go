@@ -122,6 +122,9 @@ func (a *app) show(entry *spec.Entry, outcome site.Outcome) {
 	for _, warning := range outcome.Warnings {
 		a.console.warning(outcome.Subject + ": " + warning)
 	}
+	if paths := outcome.Pending(); len(paths) > 0 {
+		a.console.say(outcome.Subject + ": pending until a restart: " + strings.Join(paths, ", "))
+	}
 	for _, fault := range locate(entry, outcome.Report) {
 		a.console.failure(fault)
 	}

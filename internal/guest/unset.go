@@ -100,7 +100,8 @@ func unsetField(fields option.Table, wanted pve.Props, names []string) (cause st
 	switch {
 	case field == nil || len(names) > 1 || field.Local:
 		return "is no option" + fields.Suggest(names[0])
-	case field.Required || field.Fixed || field.Keep || field.Type == option.MAC:
+	case field.Required || field.Fixed || field.Keep || field.Type == option.MAC,
+		field.Default != "" && field.Implied == "": // we supply it because PVE has no default
 		return "cannot be removed; give it another value instead"
 	}
 	cause = conflict(wanted[field.PVEKey()] != "")

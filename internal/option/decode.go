@@ -12,6 +12,11 @@ import (
 	"github.com/agext/levenshtein"
 )
 
+// MaxPacked limits a text that stands for a mapping or a list, such as a property string.
+const MaxPacked = 64 << 10
+
+var errTooLong = fmt.Errorf("is longer than %d KiB, which is the limit for a text that holds a mapping or a list; give it as one", MaxPacked>>10)
+
 // Input is what decoding may consult beside the arguments.
 type Input struct {
 	Check  bool                // accept Unknown
@@ -39,6 +44,7 @@ func (d *decoder) fields(t Table, path, slot string, raw map[string]any) Values 
 	for _, name := range slices.Sorted(maps.Keys(raw)) {
 		o := t.Find(name)
 		switch {
+		case d.full():
 		case o == nil:
 			d.Addf(Join(path, clip(name)), "unknown option%s", t.Suggest(name))
 		case raw[name] == nil:
@@ -100,6 +106,10 @@ func (d *decoder) value(o *Option, path string, raw any) any {
 		d.Addf(path, "is empty, as an unset variable would be; give a value or leave the option out")
 		return nil
 	}
+	if len(text) > MaxPacked && (o.Type.Parse == nil || o.Type.Ansible == "list") {
+		d.Addf(path, "%v", errTooLong)
+		return nil
+	}
 	if o.Type.Parse == nil {
 		if sub := d.structure(o, path, raw); sub != nil {
 			return sub
@@ -134,12 +144,13 @@ func holdsUnknown(raw any) bool {
 }
 
 // got quotes a short scalar back to the user, unless it may hold a secret.
+// A part of a long one will not do, since a secret that is cut in two cannot be masked.
 func got(o *Option, raw any) string {
 	text, err := looseText(raw)
-	if err != nil || o.Secret || o.Type.Lines || strings.Contains(text, "://") {
+	if err != nil || o.Secret || o.Type.Lines || strings.Contains(text, "://") || clip(text) != text {
 		return ""
 	}
-	return fmt.Sprintf(" (got %q)", clip(text))
+	return fmt.Sprintf(" (got %q)", text)
 }
 
 func clip(text string) string {
@@ -264,7 +275,7 @@ func (t Table) Suggest(name string) string {
 			best, score = Join(o.Name, o.Fields.Find(name).Name), 0.9
 		}
 		for _, known := range o.Names() {
-			if s := levenshtein.Match(name, known, nil); s > score {
+			if s := likeness(name, known); s > score {
 				best, score = o.Name, s
 			}
 		}
@@ -273,4 +284,14 @@ func (t Table) Suggest(name string) string {
 		return ""
 	}
 	return "; did you mean " + best + "?"
+}
+
+// likeness counts two swapped letters as the one slip that they are.
+func likeness(typed, known string) float64 {
+	for i := 1; i < len(typed) && len(typed) == len(known); i++ {
+		if typed[:i-1]+typed[i:i+1]+typed[i-1:i]+typed[i+1:] == known {
+			return 0.95
+		}
+	}
+	return levenshtein.Match(typed, known, nil)
 }

@@ -15,6 +15,8 @@ const publicKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QE
 
 var table = option.Table{
 	{Name: "name", Key: "hostname", Type: option.String, MaxLen: 8, Pattern: `[a-z0-9-]+`, Form: "a DNS name"},
+	{Name: "id", Type: option.ID},
+	{Name: "file", Type: option.LocalPath},
 	{Name: "notes", Type: option.Text},
 	{Name: "onboot", Type: option.Bool, Implied: "0"},
 	{Name: "cores", Type: option.Int, Range: "1..8", Implied: "1"},
@@ -72,6 +74,8 @@ func TestSpellings(t *testing.T) {
 		`{"name":"web"}`:                  {`"name": "web"`, `"hostname": " web\r\n"`, `"Name": "\ufeffweb"`, `"name": "web", "hostname": null`},
 		`{"allow_ksm":"1"}`:               {`"allow_ksm": true`, `"allow-ksm": "Yes"`, `"allow_ksm": 1`, `"allow_ksm": "on"`},
 		`{"onboot":"0"}`:                  {`"onboot": false`, `"onboot": "False"`, `"onboot": 0`, `"onboot": "no"`},
+		`{"id":"100"}`:                    {`"id": 100`, `"id": "100"`, `"id": 100.0`, `"id": "100.0"`},
+		`{"id":"v1.0"}`:                   {`"id": "v1.0"`},
 		`{"cores":"2"}`:                   {`"cores": 2`, `"cores": "2"`, `"cores": 2.0`, `"cores": " 02 "`},
 		`{"limit":"0.5"}`:                 {`"limit": 0.5`, `"limit": "0.50"`, `"limit": ".5"`},
 		`{"limit":"0"}`:                   {`"limit": 0`, `"limit": "-0"`},
@@ -90,6 +94,7 @@ func TestSpellings(t *testing.T) {
 		`{"networks":{"net1":{"bridge":"vmbr0","mac":"BC:24:11:00:00:0A","model":"e1000"}}}`: {
 			`"networks": {"net1": {"model": "e1000", "bridge": "vmbr0", "mac": "bc:24:11:00:00:0a"}, "net2": null}`,
 			`"networks": [{"slot": "NET1", "model": "e1000", "bridge": "vmbr0", "macaddr": "BC-24-11-00-00-0A"}]`,
+			`"networks": {"net1": ["model=e1000", "mac=BC:24:11:00:00:0A", "bridge=vmbr0"]}`,
 			`"networks": {"net1": "e1000, macaddr=BC:24:11:00:00:0A,bridge=vmbr0,"}`,
 			`"networks": "{\"net1\": \"bridge=vmbr0,mac=BC:24:11:00:00:0A,model=e1000\"}"`,
 		},
@@ -120,6 +125,8 @@ func TestSpellings(t *testing.T) {
 func TestBadInput(t *testing.T) {
 	for members, want := range map[string]string{
 		`"coers": 2`:                      "coers: unknown option; did you mean cores?",
+		`"nmae": "a"`:                     "nmae: unknown option; did you mean name?",
+		`"id": 100.5`:                     "quote it",
 		`"net0": "virtio"`:                "did you mean networks.net0?",
 		`"ciuser": "ann"`:                 "did you mean cloud_init.user?",
 		`"force": true`:                   "force: is no option; use `allow`",
@@ -166,6 +173,16 @@ func TestBadInput(t *testing.T) {
 		_, err := decode(t, members)
 		assert.ErrorContains(t, err, want, members)
 		assert.Len(t, option.Split(err), 1, members)
+	}
+}
+
+func TestTildeIsTheHomeFolder(t *testing.T) {
+	t.Setenv("HOME", "/home/ann")
+	t.Setenv("USERPROFILE", "/home/ann")
+	for typed, want := range map[string]string{"~/ca.pem": "/home/ann/ca.pem", "~ca.pem": "~ca.pem", "a/~/b": "a/~/b"} {
+		values, err := decode(t, `"file": "`+typed+`"`)
+		require.NoError(t, err)
+		assert.Equal(t, want, values.Str("file"))
 	}
 }
 

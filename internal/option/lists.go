@@ -40,6 +40,8 @@ func Words(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
 }
 
+const maxItems = 10_000
+
 // items applies split to one scalar, or to each of a list.
 func items(raw any, split func(string) []string) ([]string, error) {
 	list, ok := raw.([]any)
@@ -55,7 +57,9 @@ func items(raw any, split func(string) []string) ([]string, error) {
 		if err != nil {
 			return nil, fmt.Errorf("an item: %w", err)
 		}
-		words = append(words, split(trim(text))...)
+		if words = append(words, split(trim(text))...); len(words) > maxItems {
+			return nil, fmt.Errorf("has more than %d items, which is the limit", maxItems)
+		}
 	}
 	return words, nil
 }

@@ -38,9 +38,28 @@ func (o *Option) ParseProps(text string) (pve.Props, error) {
 	return props, nil
 }
 
-// props decodes one property string, given as text or as a mapping.
+// joinPairs makes a property string of a list of key=value, and leaves anything else as it is.
+func joinPairs(raw any) any {
+	list, _ := raw.([]any)
+	var pairs []string
+	for _, item := range list {
+		if text, _ := item.(string); strings.Contains(text, "=") {
+			pairs = append(pairs, text)
+		}
+	}
+	if len(pairs) == 0 || len(pairs) < len(list) {
+		return raw
+	}
+	return strings.Join(pairs, ",")
+}
+
+// props decodes one property string, given as text, as a mapping or as a list of key=value.
 func (d *decoder) props(o *Option, path, slot string, raw any) Values {
-	if text, ok := raw.(string); ok {
+	if text, ok := joinPairs(raw).(string); ok {
+		if len(text) > MaxPacked {
+			d.Addf(path, "%v", errTooLong)
+			return nil
+		}
 		props, err := o.ParseProps(trim(text))
 		if err != nil || len(props) == 0 {
 			d.Addf(path, "is no property string (key=value,...): %v; or give a mapping", orEmpty(err))

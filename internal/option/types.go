@@ -49,6 +49,8 @@ var (
 var (
 	// String is one line, without its outer spaces. With an Enum, letter case does not matter.
 	String = &Type{Ansible: "str", Parse: parseString}
+	// ID is a String that may be a number, also one that arithmetic left as 100.0.
+	ID = &Type{Ansible: "str", Parse: parseID}
 	// Verbatim is text that is kept byte for byte, such as a password.
 	Verbatim = &Type{Ansible: "str", Parse: func(_ *Option, raw any) (any, error) { return scalarText(raw) }}
 	// Quoted is a String that YAML spoils when it reads it as a number, such as the mode 0644.
@@ -110,6 +112,14 @@ func parseString(_ *Option, raw any) (any, error) {
 		return nil, errors.New("must be one line; remove the line break or control character")
 	}
 	return text, err
+}
+
+func parseID(o *Option, raw any) (any, error) {
+	text, _ := looseText(raw)
+	if digits, whole := strings.CutSuffix(text, ".0"); whole && digits != "" && strings.Trim(digits, "0123456789") == "" {
+		return digits, nil
+	}
+	return parseString(o, raw)
 }
 
 func parseQuoted(o *Option, raw any) (any, error) {

@@ -72,10 +72,20 @@ func (p *Problems) Addf(path, format string, args ...any) {
 	p.Add(&Error{Path: path, Text: fmt.Sprintf(format, args...)})
 }
 
+// maxProblems keeps the answer to nonsense short and quick.
+const maxProblems = 50
+
+var errMore = errors.New("there may be more mistakes; correct these first")
+
+func (p *Problems) full() bool { return len(p.all.WrappedErrors()) > maxProblems }
+
 // Add records err, unless it is nil or already there.
 func (p *Problems) Add(err error) {
 	for _, e := range Split(err) {
-		if !p.has(e) {
+		if !p.full() && !p.has(e) {
+			if len(p.all.WrappedErrors()) == maxProblems {
+				e = errMore
+			}
 			p.all = multierror.Append(p.all, e)
 			p.all.ErrorFormat = listErrors
 		}

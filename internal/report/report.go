@@ -56,6 +56,12 @@ func (r Report) Changed() bool { return len(r.Steps) > 0 }
 // Failed reports whether the task ended with an error.
 func (r Report) Failed() bool { return r.Cause != nil }
 
+// Pending returns the paths of the changes that are written and not yet in effect.
+func (r Report) Pending() []string {
+	paths, _ := r.Facts["pending"].([]string)
+	return paths
+}
+
 // Object returns the result as encoding/json would read it back. Every key is there, empty if need be.
 func (r Report) Object(withDiff bool) map[string]any {
 	object, err := r.facts()

@@ -75,7 +75,7 @@ func (s *Secrets) search(o *option.Option, raw any, secret bool) {
 }
 
 func (s *Secrets) searchText(o *option.Option, text string) {
-	if o.Type != nil && o.Type.Parse == nil {
+	if o.Type != nil && o.Type.Parse == nil && len(text) <= option.MaxPacked {
 		if fields := fieldsIn(o, text); fields != nil {
 			s.search(o, fields, false)
 			return
@@ -147,7 +147,8 @@ func (s *Secrets) add(secret string) {
 		return
 	}
 	quoted, query := strconv.Quote(secret), url.QueryEscape(secret)
-	s.values = append(s.values, secret, quoted[1:len(quoted)-1],
+	inJSON, _ := json.Marshal(secret) // a string always can be
+	s.values = append(s.values, secret, quoted[1:len(quoted)-1], string(inJSON[1:len(inJSON)-1]),
 		query, strings.ReplaceAll(query, "+", "%20"), url.PathEscape(secret), url.User(secret).String())
 }
 

@@ -43,7 +43,7 @@ options:
     type: str
   api_port:
     description:
-      - The port of the API, if api_host has none; else 8006.
+      - The port of the API, if api_host has none. Without either it is 8006, but 443 if api_host is a URL.
       - 'From 1 to 65535. Environment: C(PROXMOX_PORT).'
     type: int
   api_timeout:
