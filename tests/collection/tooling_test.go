@@ -28,7 +28,9 @@ func TestAnsibleLintCatchesAMisspeltOption(t *testing.T) {
 func TestSanity(t *testing.T) {
 	t.Parallel()
 	ansible := stagedAnsible(t, newest)
-	args := []string{"sanity", "--local", "--python", "default"}
+	// Without a version, it would try every Python on PATH, such as pyenv's stubs for those that are not active.
+	python := run(t, ansible, "python", "-c", "import sysconfig; print(sysconfig.get_python_version(), end='')").Output
+	args := []string{"sanity", "--local", "--python", python}
 	// The other checks install their own tools from the network first.
 	for _, check := range []string{
 		"action-plugin-docs", "compile", "empty-init", "ignores", "line-endings", "no-assert", "no-get-exception",

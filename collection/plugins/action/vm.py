@@ -6,3 +6,10 @@ from ..plugin_utils.action import Action
 
 class ActionModule(Action):
     module = "vm"
+
+
+def main() -> None:
+    """ansible-lint checks a task's options through this, where a module has an action plugin."""
+    from ..modules import vm
+
+    vm.main()
