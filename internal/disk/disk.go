@@ -32,7 +32,7 @@ var Module = &module.Module{
 		"It takes the options of one entry of a VM's `disks` or a container's `mounts`. The guest's other slots stay as they are.",
 	},
 	Options: slices.Concat(option.Table{
-		{Name: "guest", Type: option.String, Required: true, Doc: "The VM or container, by name or VMID."},
+		{Name: "guest", Type: option.ID, Required: true, Doc: "The VM or container, by name or VMID."},
 		{Name: "slot", Type: option.String, Required: true, Doc: "The slot, such as scsi1, efidisk0, mp0, rootfs or unused0."},
 	}, entryOptions, option.Table{
 		{Name: "protection", Type: option.Bool,

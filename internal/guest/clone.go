@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"idem.pve/internal/cluster"
 	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
 	"idem.pve/pkg/idem"
@@ -198,32 +197,4 @@ func (p *planner) isLinked(v volume.Volume) bool {
 	}
 	source, _ := p.other(p.kind.Type, p.clone.Str("source"), p.node)
 	return source != nil && source.isTemplate()
-}
-
-// planTemplate converts the guest, last of all, since that freezes its volumes.
-func (p *planner) planTemplate() {
-	g := p.guest
-	if g.isTemplate() && p.args.Has("template") && !p.args.Bool("template") {
-		p.refuse("template", "%s is a template, which PVE cannot undo; make a full clone of it instead", g.Guest)
-	}
-	if g.isTemplate() || !p.args.Bool("template") || !p.needStopped("template", "becoming a template") {
-		return
-	}
-	step := idem.Step{Action: "template", Summary: "make " + p.label() + " a template",
-		Changes: []idem.Change{{Path: "template", Before: "false", After: "true"}}}
-	if snapshots := p.ownSnapshots("template"); len(snapshots) > 0 {
-		p.refuse("template", "PVE converts no guest that has snapshots; delete %s first", strings.Join(idem.Keys(snapshots), ", "))
-	}
-	for _, slot := range p.slots() {
-		path, _ := p.kind.locate(slot)
-		switch v := p.volumeIn(slot); {
-		case v.IsPath() && !p.kind.isVM():
-			p.refuse("template", "PVE converts no container that has a bind mount; remove %s first", path)
-		case v.Storage() != "" && v.Props["media"] != "cdrom" && !volume.IsUnused(slot):
-			step.Hazards = append(step.Hazards, p.breaks(path, v, "the conversion to a template, which renames it,")...)
-			p.predictMove(slot, v.Storage(), v.Format())
-		}
-	}
-	g.Current["template"] = "1"
-	p.add(step, write{calls: p.post(nil, "template"), until: goal{template: g.Type == cluster.LXC}, blame: []blame{{"template", "VM.Allocate"}}})
 }

@@ -55,7 +55,7 @@ func (k *Kind) Options() option.Table {
 
 func (k *Kind) taskOptions() option.Table {
 	return option.Table{
-		{Name: "vmid", Type: option.String, Pattern: vmidPattern + `|(?i:next)`, Form: "a number from 100 to 999999999, or `next`",
+		{Name: "vmid", Type: option.ID, Pattern: vmidPattern + `|(?i:next)`, Form: "a number from 100 to 999999999, or `next`",
 			Doc: "The guest's ID. Without it a new guest gets one derived from its name; `next` takes PVE's lowest free one."},
 		{Name: "vmid_range", Type: option.String, CreateOnly: true,
 			Pattern: vmidPattern + ` *- *` + vmidPattern, Form: "two VMIDs such as 10000-99999",
@@ -86,7 +86,7 @@ func (k *Kind) taskOptions() option.Table {
 
 func (k *Kind) cloneFields() option.Table {
 	fields := option.Table{
-		{Name: "source", Type: option.String, Bare: true, Required: true, Doc: "The template or guest to copy, by name or VMID."},
+		{Name: "source", Type: option.ID, Bare: true, Required: true, Doc: "The template or guest to copy, by name or VMID."},
 		{Name: "full", Type: option.Bool, Doc: "Copy the volumes. By default a template gives a linked clone and anything else a full one."},
 		storageRow("storage", "Where the volumes of a full clone go."),
 		{Name: "snapname", Type: option.String, Doc: "The source's snapshot to copy."},

@@ -23,7 +23,7 @@ const StorageID = `[a-zA-Z][a-zA-Z0-9_.-]*[a-zA-Z0-9]`
 const IDPattern = StorageID + `:.+`
 
 var reference = option.Table{
-	{Name: "guest", Type: option.String, Required: true, Doc: "The other guest, by name or VMID."},
+	{Name: "guest", Type: option.ID, Required: true, Doc: "The other guest, by name or VMID."},
 	{Name: "slot", Type: option.String, Required: true, Doc: "Its slot that holds the volume."},
 }
 

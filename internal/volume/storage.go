@@ -39,6 +39,12 @@ func KeepsFiles(storageType string) bool {
 	return slices.Equal(storageTypes[storageType].formats, fileFormats)
 }
 
+// HasBases reports whether a type of storage is known to turn a template's volumes into bases for linked clones.
+func HasBases(storageType string) bool {
+	_, known := storageTypes[storageType]
+	return known && storageType != "lvm"
+}
+
 // Rounded returns the size of the volume that a type of storage makes when asked for size.
 func Rounded(storageType string, size pve.Size) pve.Size {
 	if known, ok := storageTypes[storageType]; ok {

@@ -41,6 +41,10 @@ func TestClone(t *testing.T) {
 			given: lines{"POST /storage storage=san type=lvm vgname=san content=images", "vm 900 name=base scsi0=san:1", "POST qemu/900/template"},
 			task:  `vm: {name: web, clone: base}`, refused: lines{"san", "full: true"},
 		},
+		"a conversion that failed half way is finished": {
+			given: lines{"vm 100 scsi0=local-lvm:1 scsi1=nfs:1 ide2=nfs:cloudinit"}, setup: func(c *harness.Cluster) { c.SetConfig(100, "template", "1") },
+			task: `vm: {vmid: 100.0, template: true}`, steps: lines{"template scsi0", "template scsi1"}, config: pairs{"scsi0": "local-lvm:base-100-disk-0,size=1G"},
+		},
 		"a missing source": {task: `vm: {name: web, clone: base}`, missing: lines{"there is no VM base"}},
 		"from a snapshot": {
 			given: lines{"vm 900 name=base cores=2 scsi0=local-lvm:1"},
