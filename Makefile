@@ -53,8 +53,10 @@ integration: $(ANSIBLE) build stage
 soak: tools
 	IDEM_SOAK=1 go test -timeout 2h ./tests/proofs/...
 
+# BENCH takes flags, as in `make bench BENCH="--rows local,plan --rounds 5"`.
 bench: tools build stage
-	go run ./tests/bench
+	@scripts/install-system-packages curl time proxmoxer proxmox_kvm || [ -z "$$CI" ]
+	go run ./tests/bench $(BENCH)
 
 # Without the right to install system packages, a developer's tests that need them are skipped. CI fails.
 tools: $(ANSIBLE) .tools/ansible-oldest/.installed $(LINTERS)

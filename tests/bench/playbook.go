@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"time"
+)
+
+// The disk and the NIC of every VM, in PVE's notation, which both sides take.
+const (
+	disk    = "local-lvm:1"
+	network = "virtio,bridge=vmbr0"
+)
+
+type object = map[string]any
+
+// A side is one way to write the task that ensures a VM.
+type side struct {
+	name, collections, module string
+	args                      func(c *cluster, guest int) object
+	environment               func(c *cluster) object
+}
+
+func vmArgs(guest int, more object) object {
+	args := object{"name": guestName(guest), "node": "pve1", "cores": 2, "memory": 2048}
+	maps.Copy(args, more)
+	return args
+}
+
+func ourVM(guest int) object {
+	return vmArgs(guest, object{"disks": object{"scsi0": disk}, "networks": object{"net0": network}})
+}
+
+func withLogin(c *cluster, args object) object {
+	env := c.Env()
+	maps.Copy(args, object{
+		"api_host": net.JoinHostPort(env["PROXMOX_HOST"], env["PROXMOX_PORT"]), "api_user": env["PROXMOX_USER"],
+		"api_token_id": env["PROXMOX_TOKEN_ID"], "api_token_secret": env["PROXMOX_TOKEN_SECRET"], "validate_certs": true,
+	})
+	return args
+}
+
+func trusting(variable string) func(*cluster) object {
+	return func(c *cluster) object { return object{variable: c.Env()["PROXMOX_CA_PATH"]} }
+}
+
+func (l *lab) ours() side {
+	args := func(c *cluster, guest int) object { return withLogin(c, ourVM(guest)) }
+	return side{"idem.pve", l.ansible.Collections, "idem.pve.vm", args, trusting("PROXMOX_CA_PATH")}
+}
+
+func (l *lab) theirs() side {
+	args := func(c *cluster, guest int) object {
+		return withLogin(c, vmArgs(guest, object{"scsi": object{"scsi0": disk}, "net": object{"net0": network}}))
+	}
+	return side{"rival", l.rival.root, l.rival.name + ".proxmox_kvm", args, trusting("REQUESTS_CA_BUNDLE")}
+}
+
+// floor is Ansible's own overhead.
+func (l *lab) floor() side {
+	args := func(_ *cluster, guest int) object { return object{"msg": guestName(guest)} }
+	return side{"`debug`", l.ansible.Collections, "ansible.builtin.debug", args, func(*cluster) object { return object{} }}
+}
+
+// localHost has no pipelining, which is Ansible's default and on a local connection the rival's faster setting.
+var localHost = object{"ansible_connection": "local"}
+
+// A playbook has one task for each of the first guests, all of which must change something or none.
+type playbook struct {
+	side
+	host    object // inventory variables
+	guests  int
+	changes bool
+}
+
+// play times a whole run of ansible-playbook, and returns its requests.
+func (l *lab) play(ctx context.Context, c *cluster, p playbook) (time.Duration, trace, error) {
+	tasks := make([]object, p.guests)
+	for i := range tasks {
+		tasks[i] = object{p.module: p.args(c, i)}
+	}
+	file, err := l.writeJSON("play.yml", []object{{"hosts": "target", "gather_facts": false, "environment": p.environment(c), "tasks": tasks}})
+	if err != nil {
+		return 0, nil, err
+	}
+	inventory, err := l.writeJSON("inventory.json", object{"all": object{
+		"hosts": object{"target": p.host}, "vars": object{"ansible_python_interpreter": l.python},
+	}})
+	if err != nil {
+		return 0, nil, err
+	}
+	ansible := l.ansible
+	ansible.Collections = p.collections
+	c.drain()
+	started := time.Now()
+	run, err := ansible.Run(ctx, "ansible-playbook", "--inventory", inventory, file)
+	took := time.Since(started)
+	if err != nil {
+		return 0, nil, err
+	}
+	asExpected := 0
+	for _, task := range run.Tasks {
+		if !task.Failed && task.Changed == p.changes {
+			asExpected++
+		}
+	}
+	if asExpected != p.guests {
+		return 0, nil, fmt.Errorf("%d of %d tasks reported changed=%t\n%s", asExpected, p.guests, p.changes, run.Output)
+	}
+	return took, c.drain(), nil
+}
