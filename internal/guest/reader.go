@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -39,6 +40,10 @@ type listing struct {
 	byID      map[int]cluster.Guest
 	byName    map[string][]cluster.Guest // in lower case
 	unread    []cluster.Guest            // on nodes that are down, so with stale names or none
+
+	// whole completes a listing of the near node, once. It is not in the memo by itself, where it could
+	// outlive the listing that it was made from.
+	whole func() (*listing, error)
 }
 
 // A finding is the outcome of a search.
@@ -78,8 +83,34 @@ func (r *reader) findByID(ctx context.Context, s search, memo *module.Memo) (fin
 	if resources.Offline[g.Node] {
 		return found, fmt.Errorf("%s is on node %s, which is down; bring the node up, or wait until HA has moved the guest", g, g.Node)
 	}
-	found.guest, err = r.reread(ctx, g)
+	if memo != nil && memo == r.env.Memo && r.env.Check {
+		found.guest, err = r.readListed(ctx, g, memo)
+	} else {
+		found.guest, err = r.reread(ctx, g)
+	}
 	return found, err
+}
+
+// readListed halves the requests of a site's plan: one list of the node tells the power state of all its guests.
+func (r *reader) readListed(ctx context.Context, g cluster.Guest, memo *module.Memo) (*State, error) {
+	var config cluster.Config
+	var group errgroup.Group
+	group.Go(func() (err error) { config, err = cluster.ReadConfig(ctx, r.client, g); return err })
+	power, err := module.Recall(memo, "power/"+g.Node+"/"+g.Type, func() (map[int]string, error) {
+		guests, err := cluster.ReadGuests(ctx, r.client, g.Node, g.Type, true)
+		power := make(map[int]string, len(guests))
+		for _, listed := range guests {
+			power[listed.VMID] = listed.Status
+		}
+		return power, err
+	})
+	if err := cmp.Or(group.Wait(), err); err != nil {
+		return nil, err
+	}
+	if g.Status = power[g.VMID]; g.Status == "" { // it has come since the list was read
+		return r.reread(ctx, g)
+	}
+	return newState(g, config), nil
 }
 
 // reread reads a guest's config and power state side by side.
@@ -115,8 +146,8 @@ func (r *reader) status(ctx context.Context, g cluster.Guest) (status, error) {
 // findByName takes two round trips: the cluster's index beside the list of the node that we talk to, then the
 // other nodes' lists beside the config of the guest that the first trip suggests.
 func (r *reader) findByName(ctx context.Context, s search, memo *module.Memo) (finding, error) {
-	key := fmt.Sprintf("%s/%t", s.guestType, s.paused)
-	near, err := module.Recall(memo, "near/"+key, func() (*listing, error) { return r.listNear(ctx, s, memo) })
+	key := fmt.Sprintf("near/%s/%t", s.guestType, s.paused)
+	near, err := module.Recall(memo, key, func() (*listing, error) { return r.listNear(ctx, s, memo) })
 	if err != nil {
 		return finding{}, err
 	}
@@ -128,7 +159,7 @@ func (r *reader) findByName(ctx context.Context, s search, memo *module.Memo) (f
 		guess = namesakes[0]
 		reading.Go(func() { config, configErr = cluster.ReadConfig(ctx, r.client, guess) })
 	}
-	all, err := module.Recall(memo, "all/"+key, func() (*listing, error) { return r.listFar(ctx, s, near) })
+	all, err := near.whole()
 	reading.Wait()
 	if err != nil {
 		return finding{}, err
@@ -186,6 +217,7 @@ func (r *reader) listNear(ctx context.Context, s search, memo *module.Memo) (*li
 			l.addUnread(g)
 		}
 	}
+	l.whole = sync.OnceValues(func() (*listing, error) { return r.listFar(ctx, s, l) })
 	return l, nil
 }
 

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"idem.pve/internal/job"
 	"idem.pve/internal/module"
@@ -16,6 +18,22 @@ type connection struct {
 	client *pve.Client
 	memo   *module.Memo
 	broken atomic.Bool // every further request would fail like the last
+
+	mu        sync.Mutex
+	refreshed time.Time
+}
+
+// shelfLife bounds how long an apply can miss what somebody else did to the cluster, such as stopping a guest.
+const shelfLife = 5 * time.Second
+
+// refresh comes before an entry is applied. One that is going to write gets no reading older than itself.
+func (c *connection) refresh(writes bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if writes || time.Since(c.refreshed) > shelfLife {
+		c.memo.Forget()
+		c.refreshed = time.Now()
+	}
 }
 
 // connections has one connection for each entry, and each distinct one once.
@@ -30,7 +48,7 @@ func connect(entries []Entry, opt Options) (*connections, error) {
 		config := module.ClientConfig(entry.Args)
 		key := fmt.Sprintf("%#v", config)
 		if known[key] == nil {
-			config.Debug, config.MaxRequests = job.Hiding(opt.Debug, entry.Secrets), requestsPerEntry*max(opt.Parallel, DefaultParallel/2)
+			config.Debug, config.MaxRequests = job.Hiding(opt.Debug, entry.Secrets), max(opt.Parallel, minRequests)
 			if opt.OnTask != nil {
 				config.OnTask = func(task pve.UPID, line string) { opt.OnTask(task, entry.Secrets.Hide(line)) }
 			}
@@ -38,7 +56,10 @@ func connect(entries []Entry, opt Options) (*connections, error) {
 			if err != nil {
 				return nil, errors.New(entry.Secrets.Hide(err.Error()))
 			}
-			known[key] = &connection{client: client, memo: &module.Memo{}}
+			known[key] = &connection{client: client}
+			if len(entries) > 1 { // for one entry, what is read for all would cost more than it saves
+				known[key].memo = &module.Memo{}
+			}
 			all.distinct = append(all.distinct, known[key])
 		}
 		all.byEntry = append(all.byEntry, known[key])

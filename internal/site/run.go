@@ -14,10 +14,11 @@ import (
 )
 
 const (
-	// DefaultParallel is enough entries at once to hide the network's delay, and few enough that a request
-	// does not queue for long behind the others at PVE's three workers.
-	DefaultParallel  = 8
-	requestsPerEntry = 2
+	// DefaultParallel is enough entries and requests at once to hide the network's delay, and few enough
+	// that a request does not queue for long behind the others at PVE's three workers.
+	DefaultParallel = 8
+	// minRequests leaves room for the reads that one entry makes side by side.
+	minRequests = 4
 )
 
 // Options steer a run. The callbacks may be nil, and all but OnDone are called concurrently.
@@ -76,6 +77,7 @@ func (s *Site) Apply(ctx context.Context, opt Options) ([]Outcome, error) {
 				return s.skip(i, fmt.Sprintf("it waits for %s, which was not applied", s.entries[earlier]))
 			}
 		}
+		all.byEntry[i].refresh(plans[i].Changed() || plans[i].Deferred)
 		outcome := s.run(ctx, i, all.byEntry[i], s.applyEnv(i, opt))
 		if len(all.distinct) > 1 && (outcome.Changed() || outcome.Failed()) {
 			all.forget()

@@ -58,15 +58,19 @@ func (f fake) Run(_ context.Context, env *module.Env) (module.Result, error) {
 	return result, f.applyErr
 }
 
+func entry(t *testing.T, task module.Task, host string, i int) site.Entry {
+	m := &module.Module{Prepare: func(option.Values) (module.Task, error) { return task, nil }}
+	j, err := job.Load(m, map[string]any{"api_host": "127.0.0.1" + host, "api_token_id": "a@pve!t", "api_token_secret": "s"}, option.Input{})
+	require.NoError(t, err)
+	return site.Entry{Job: j, Where: fmt.Sprintf("site.yml:%d", i+1)}
+}
+
 func build(t *testing.T, fakes ...fake) (*site.Site, *record, error) {
 	r := &record{memos: map[*module.Memo]bool{}}
 	var entries []site.Entry
 	for i, f := range fakes {
 		f.record = r
-		m := &module.Module{Prepare: func(option.Values) (module.Task, error) { return f, nil }}
-		j, err := job.Load(m, map[string]any{"api_host": "127.0.0.1" + f.host, "api_token_id": "a@pve!t", "api_token_secret": "s"}, option.Input{})
-		require.NoError(t, err)
-		entries = append(entries, site.Entry{Job: j, Where: fmt.Sprintf("site.yml:%d", i+1)})
+		entries = append(entries, entry(t, f, f.host, i))
 	}
 	s, err := site.New(entries)
 	return s, r, err
@@ -150,4 +154,50 @@ func TestParallelIsReachedAndNotPassed(t *testing.T) {
 		assert.Equal(t, 5, r.most)
 		assert.Len(t, r.memos, 1)
 	})
+}
+
+// A looker counts how often the cluster is read for it, and then takes its time.
+type looker struct {
+	name   string
+	takes  time.Duration
+	writes bool
+	reads  *int
+}
+
+func (l looker) Links() module.Links { return module.Links{Label: l.name, Identity: []string{l.name}} }
+
+func (l looker) Run(_ context.Context, env *module.Env) (result module.Result, err error) {
+	if l.writes {
+		result.Steps = []idem.Step{{Action: "update"}}
+	}
+	if !env.Check {
+		_, err = module.Recall(env.Memo, "cluster", func() (int, error) { *l.reads++; return 0, nil })
+		time.Sleep(l.takes)
+	}
+	return result, err
+}
+
+func TestAnApplySharesOnlyFreshReadings(t *testing.T) {
+	for name, tc := range map[string]struct {
+		first, second looker
+		reads         int
+	}{
+		"nothing to do":      {reads: 1},
+		"after a long entry": {first: looker{takes: time.Minute}, reads: 2},
+		"before a write":     {second: looker{writes: true}, reads: 2},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var reads int
+			var entries []site.Entry
+			for i, l := range []looker{tc.first, tc.second} {
+				l.name, l.reads = fmt.Sprint(i), &reads
+				entries = append(entries, entry(t, l, "", i))
+			}
+			s, err := site.New(entries)
+			require.NoError(t, err)
+			_, err = s.Apply(t.Context(), site.Options{Parallel: 1})
+			require.NoError(t, err)
+			assert.Equal(t, tc.reads, reads, name)
+		})
+	}
 }
