@@ -222,7 +222,11 @@ func (r *run) findUsers(ctx context.Context, l *live) error {
 	if storage, seen := storages[r.storage]; storage.Shared || !seen {
 		scope = ""
 	}
-	users, err := cluster.ReadUsers(ctx, r.env.Client, scope)
+	var memo *module.Memo
+	if r.env.Check { // before a real write, only a reading of our own is fresh enough
+		memo = r.env.Memo
+	}
+	users, err := module.Recall(memo, "users/"+scope, func() (*cluster.Users, error) { return cluster.ReadUsers(ctx, r.env.Client, scope) })
 	if err != nil {
 		return err
 	}

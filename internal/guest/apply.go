@@ -34,40 +34,31 @@ func (r *run) Apply(ctx context.Context, step idem.Step) error {
 	if err := r.recheck(ctx, w); err != nil {
 		return r.failure(ctx, step, err, false)
 	}
-	var before status
+	r.tried = append(r.tried, w)
 	if w.until.reboot {
-		var err error
-		if before, err = r.status(ctx, w.guest); err != nil {
-			return err
-		}
+		return r.restart(ctx, step)
 	}
 	for i, call := range w.calls {
-		reply, err := r.client.Do(ctx, call)
-		for _, warning := range reply.Warnings {
-			r.note("%s: %s", step.Summary, warning)
-		}
-		if w.until.reboot && err != nil && r.rebooted(ctx, w, before, err) {
-			if len(w.calls) > 1 && i < len(w.calls)-1 {
-				continue
-			}
-			if strings.HasSuffix(call.Path, "/reboot") {
-				break
-			}
-		}
-		if err != nil && !r.heldBack(err) {
+		if err := r.send(ctx, step, call); err != nil && !r.heldBack(err) {
 			return r.failure(ctx, step, err, i > 0)
 		}
-		if strings.HasSuffix(call.Path, "/shutdown") && w.until.reboot && (w.guest.HA || byHA(reply)) {
-			if err := r.awaitPower(ctx, w.guest, stopped); err != nil {
-				return err
-			}
-		}
-		w.guest.HA = w.guest.HA || byHA(reply)
 	}
 	if w.creates {
 		r.pinned = &w.guest
 	}
 	return r.await(ctx, w)
+}
+
+// send makes one of a step's requests, once, and waits for its task.
+func (r *run) send(ctx context.Context, step idem.Step, call pve.Call) error {
+	reply, err := r.client.Do(ctx, call)
+	for _, warning := range reply.Warnings {
+		r.note("%s: %s", step.Summary, warning)
+	}
+	if reply.Task != "" && strings.HasPrefix(reply.Task.Type(), "ha") {
+		writeOf(step).guest.HA = true
+	}
+	return err
 }
 
 // recheck stands in for the digest in the writes that take none, a destroy among them. It cannot close the gap
@@ -81,19 +72,6 @@ func (r *run) recheck(ctx context.Context, w *write) error {
 		return &pve.Error{Kind: pve.Stale, Message: "somebody else has changed " + w.guest.String()}
 	}
 	return err
-}
-
-func byHA(reply pve.Reply) bool {
-	return reply.Task != "" && strings.HasPrefix(reply.Task.Type(), "ha")
-}
-
-// rebooted reports whether the guest went down although the reply was lost. No config would show it later.
-func (r *run) rebooted(ctx context.Context, w *write, before status, cause error) bool {
-	if pve.KindOf(cause) != pve.Uncertain || r.settle(ctx, w.guest) != nil {
-		return false
-	}
-	now, err := r.status(ctx, w.guest)
-	return err == nil && now.PID != before.PID
 }
 
 // heldBack reports whether an error only says that a running VM refused a hot-plug. PVE keeps that change as pending.
@@ -153,49 +131,6 @@ func (r *run) settle(ctx context.Context, g cluster.Guest) error {
 		return err
 	}
 	return nil
-}
-
-// explain puts PVE's error in terms of the task's options.
-func (r *run) explain(step idem.Step, err error) error {
-	w := writeOf(step)
-	e, ok := errors.AsType[*pve.Error](err)
-	switch {
-	case !ok:
-	case e.Kind == pve.Denied && e.Privilege != "":
-		return fmt.Errorf("%s: needs %s on %s, which this login lacks; grant it to the user and to its token, or leave the option out (%s: %w)",
-			blamed(w.blame, e.Privilege), e.Privilege, e.ACLPath, step.Summary, err)
-	case e.Kind == pve.Denied || e.Kind == pve.RootOnly:
-		return fmt.Errorf("%s: %s: %w", blamed(w.blame, ""), step.Summary, err)
-	case len(e.Fields) > 0 && (step.Action == "create" || step.Action == "update"):
-		var paths []string
-		for _, key := range idem.Keys(e.Fields) {
-			path, _ := r.kind.locate(key)
-			paths = append(paths, path)
-		}
-		return fmt.Errorf("%s: PVE refused the value (%s: %w)", strings.Join(paths, ", "), step.Summary, err)
-	case (w.until.power == stopped || w.until.reboot) && e.Task != "" && e.Kind == pve.Other && !r.allows(hazardForceStop):
-		return fmt.Errorf("%s: %w; if the guest ignores the request, raise shutdown_timeout, or add `allow: [force_stop]` to pull the plug", step.Summary, err)
-	}
-	return fmt.Errorf("%s: %w", step.Summary, err)
-}
-
-// blamed returns the options of a request that need a privilege, or all of them if we cannot tell.
-func blamed(blames []blame, privilege string) string {
-	var all, likely []string
-	for _, b := range blames {
-		all = append(all, b.path)
-		switch {
-		case b.privilege != "" && strings.Contains(privilege, b.privilege),
-			strings.HasPrefix(privilege, "SDN.") && strings.HasPrefix(b.path, "networks"),
-			strings.HasPrefix(privilege, "Datastore.") && (b.privilege == "VM.Config.Disk" || b.privilege == "VM.Config.CDROM"),
-			strings.HasPrefix(privilege, "Mapping.") && (strings.HasPrefix(b.path, "hostpci") || strings.HasPrefix(b.path, "usb")):
-			likely = append(likely, b.path)
-		}
-	}
-	if likely == nil {
-		likely = all
-	}
-	return strings.Join(likely, ", ")
 }
 
 // await waits for what a write's task does not.

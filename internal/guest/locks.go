@@ -37,9 +37,9 @@ type deadLock struct {
 }
 
 func (e *deadLock) Error() string {
-	cause := "no task is working on it, so one has probably died"
+	cause := "the task that locked it seems to have died"
 	if e.blind {
-		cause = "no task that this login may see is working on it (Sys.Audit on /nodes/" + e.guest.Node + " would show all)"
+		cause = "this login sees no task that holds the lock (Sys.Audit on /nodes/" + e.guest.Node + " would show all)"
 	}
 	return fmt.Sprintf("%s is locked (%s) and %s; %s", e.guest, e.guest.Lock, cause, unlockHint(e.guest))
 }
@@ -48,7 +48,12 @@ func unlockHint(g cluster.Guest) string {
 	if g.Lock == lockSuspended {
 		return "it is hibernated, so first wake it with `state: started`"
 	}
-	return fmt.Sprintf("if none is, run `%s unlock %d` on %s", (&Kind{Type: g.Type}).pick("qm", "pct"), g.VMID, g.Node)
+	tool := (&Kind{Type: g.Type}).pick("qm", "pct")
+	hint := fmt.Sprintf("unless a task is at work on it, run `%s unlock %d` on %s", tool, g.VMID, g.Node)
+	if g.Lock == "create" || g.Lock == "clone" {
+		hint += fmt.Sprintf(", and since it was never finished, check it and remove it with `%s destroy %d`", tool, g.VMID)
+	}
+	return hint
 }
 
 var errTimeout = errors.New("timed out")

@@ -22,6 +22,7 @@ type run struct {
 	pinned      *cluster.Guest // once found or made, the guest is not searched for again
 	first, last *State
 	notes       []string
+	tried       []*write // also those that failed, or that we cannot be sure of
 	lasting     map[string]answer
 	lingered    bool // more was read after the config of last
 
@@ -82,6 +83,9 @@ func (r *run) look(ctx context.Context) (*Live, error) {
 			break
 		}
 		r.pinned = nil
+		if r.state == stateAbsent && r.last == nil && len(found.resources.Guests) == 0 {
+			r.noteBlindness(ctx)
+		}
 		if creates := r.state != stateAbsent && r.args.Bool("create"); !creates && (r.vmid == 0 || r.last != nil) {
 			break
 		}
@@ -94,6 +98,14 @@ func (r *run) look(ctx context.Context) (*Live, error) {
 	}
 	live.notes = slices.Clone(r.notes)
 	return live, nil
+}
+
+// noteBlindness keeps a token without rights, as a new one is, from passing for proof that a guest is gone.
+func (r *run) noteBlindness(ctx context.Context) {
+	if sees, err := cluster.Holds(ctx, r.client, "/vms", "VM.Audit"); err == nil && !sees {
+		r.note("this login sees no guest at all and lacks VM.Audit on /vms, so the guest may only be hidden; " +
+			"a token with privilege separation needs grants of its own")
+	}
 }
 
 func (r *run) locateGuest(ctx context.Context) (finding, error) {

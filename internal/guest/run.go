@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -12,7 +13,7 @@ import (
 
 func (d *Desired) start(env *module.Env) *run {
 	return &run{
-		Desired: d, reader: reader{env: env, client: env.Client, memo: env.Memo},
+		Desired: d, reader: reader{env: env, client: env.Client, memo: cmp.Or(env.Memo, &module.Memo{})},
 		caller:  caller{root: env.Client.IsRoot(), check: env.Check},
 		lasting: map[string]answer{}, contested: map[int]bool{}, awaited: map[int]bool{}, skipped: map[int]bool{},
 	}
@@ -54,8 +55,8 @@ func (d *Desired) Run(ctx context.Context, env *module.Env) (module.Result, erro
 func (r *run) makeAmends(ctx context.Context, result *module.Result) {
 	owed := r.kind.desire(option.Values{}, r.subject)
 	owed.state = statePresent
-	for _, step := range result.Steps {
-		if w := writeOf(step); w.lifts {
+	for _, w := range r.tried {
+		if w.lifts {
 			owed.vmid, owed.settings["protection"] = w.guest.VMID, r.settings["protection"]
 		} else if w.resume {
 			owed.vmid, owed.state = w.guest.VMID, stateStarted

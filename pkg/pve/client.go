@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -20,6 +21,7 @@ const (
 	firstRetryAfter = 25 * time.Millisecond
 	maxRetryPause   = 2 * time.Second
 	// A node that takes no connections is probably down, and the caller may get by without it.
+	// One that we have been talking to is more likely restarting pveproxy.
 	retryUnsentFor = time.Second
 )
 
@@ -31,6 +33,7 @@ type Client struct {
 	slots     *semaphore.Weighted
 	secrets   secrets
 	debugLock sync.Mutex
+	reached   atomic.Bool // the host has answered
 
 	// These two locks are held across requests, so waiting for them must heed a context.
 	loginLock *semaphore.Weighted
@@ -137,7 +140,7 @@ func (c *Client) read(ctx context.Context, req request, out any) error {
 		if err == nil {
 			return decode(req.Call, data, out)
 		}
-		left := c.patience(KindOf(err)) - time.Since(started)
+		left := c.patience(err) - time.Since(started)
 		if left <= 0 || ctx.Err() != nil {
 			return err
 		}
@@ -148,11 +151,13 @@ func (c *Client) read(ctx context.Context, req request, out any) error {
 }
 
 // patience is how long a read is repeated when it fails in this way.
-func (c *Client) patience(kind Kind) time.Duration {
-	switch kind {
-	case Uncertain, Busy:
+func (c *Client) patience(err error) time.Duration {
+	switch failure, ok := errors.AsType[*Error](err); {
+	case !ok:
+		return 0
+	case failure.Kind == Uncertain, failure.Kind == Busy, failure.Kind == Unsent && failure.Status == 0 && c.reached.Load():
 		return c.cfg.RetryFor
-	case Unsent:
+	case failure.Kind == Unsent:
 		return min(c.cfg.RetryFor, retryUnsentFor)
 	default:
 		return 0

@@ -94,6 +94,16 @@ func TestRetriesEnd(t *testing.T) {
 	requireKind(t, Unsent, get("595", time.Hour))
 }
 
+func TestAHostThatHasAnsweredIsGivenTimeToRestart(t *testing.T) {
+	s := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { answer(w, "") })
+	client := s.client(t, Config{})
+	refused, nodeDown := &Error{Kind: Unsent}, &Error{Kind: Unsent, Status: statusHopUnreachable}
+	assert.Equal(t, retryUnsentFor, client.patience(refused))
+	require.NoError(t, client.Get(t.Context(), "/version", nil, nil))
+	assert.Equal(t, defaultRetryFor, client.patience(refused))
+	assert.Equal(t, retryUnsentFor, client.patience(nodeDown))
+}
+
 func TestWriteWithoutAConnectionIsUnsent(t *testing.T) {
 	closed := httptest.NewServer(nil)
 	closed.Close()

@@ -53,7 +53,7 @@ type Error struct {
 
 	Method, Path string   // the request, unless a task failed
 	Task         UPID     // the task, if one was started
-	Log          []string // the end of a failed task's log, for the kind Other
+	Log          []string // the end of a failed task's log, if its result does not tell the kind
 
 	Privilege, ACLPath string // what is missing and where, for the kind Denied, if PVE says
 

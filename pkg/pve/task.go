@@ -69,6 +69,7 @@ func (c *Client) awaitExit(ctx context.Context, task UPID) (string, error) {
 	lastSeen, shown := started, progress{at: started}
 	for {
 		var state struct{ Status, ExitStatus Text }
+		asked := time.Now()
 		err := c.getOnce(ctx, taskPath(task, "status"), nil, &state)
 		switch {
 		case err == nil && state.Status == "stopped":
@@ -83,7 +84,8 @@ func (c *Client) awaitExit(ctx context.Context, task UPID) (string, error) {
 		case !pollMayRecover(err) || time.Since(lastSeen) > pollPatienceFactor*c.cfg.RetryFor:
 			return "", lostTrack(task, err)
 		}
-		if !sleep(ctx, pollPause(time.Since(started))) {
+		// The poll's own time counts, but a slow PVE still gets a rest.
+		if pause := pollPause(asked.Sub(started)); !sleep(ctx, max(pause-time.Since(asked), pause/3)) {
 			return "", c.stillRunning(ctx, task)
 		}
 	}
@@ -144,6 +146,9 @@ func (c *Client) taskFailed(ctx context.Context, task UPID, exit string) *Error 
 			return strings.TrimSpace(line) == "" || strings.HasPrefix(line, "TASK ERROR: ")
 		})
 		failure.Log = lines[max(0, len(lines)-logTailLines):]
+		if kind := kindByWording(strings.Join(failure.Log, "\n")); exit == "migration aborted" && (kind == Busy || kind == Locked) {
+			failure.Kind = kind
+		}
 	}
 	return c.complete(failure, Call{})
 }

@@ -64,6 +64,12 @@ func TestFailedTaskShowsTheEndOfItsLog(t *testing.T) {
 	assert.EqualError(t, err, "migration aborted (task "+string(someTask)+"); its log ends: 2 | 3 | 4 | 5 | no space left")
 }
 
+func TestAMigrationThatMetALockIsBusy(t *testing.T) {
+	s := serveTask(t, 0, "migration aborted", "ERROR: migration aborted (duration 00:00:10): can't lock file '/a.conf' - got timeout")
+	_, err := s.client(t, Config{}).Do(t.Context(), someWrite)
+	requireKind(t, Busy, err)
+}
+
 func TestWaitSurvivesFaults(t *testing.T) {
 	for name, tc := range transientFaults {
 		s := serve(t, func(w http.ResponseWriter, _ *http.Request, n int) {

@@ -76,6 +76,7 @@ func (c *Client) send(ctx context.Context, req request) (json.RawMessage, error)
 		return nil, c.complete(failure, req.Call)
 	}
 	c.debug(message, fmt.Sprint(reply.StatusCode), started)
+	c.reached.Store(true)
 	data, failure := c.parseReply(reply)
 	if failure != nil {
 		return nil, c.complete(failure, req.Call)
