@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	// Anything that is not on loopback ends here instead of on the network.
-	elsewhere := httptest.NewServer(http.HandlerFunc(serveAppliance))
+	elsewhere := httptest.NewServer(http.NotFoundHandler())
 	for name, value := range map[string]string{
 		"IDEM_PVE_CACHE_DIR": filepath.Join(workDir, "cache"),
 		"HTTP_PROXY":         elsewhere.URL, "HTTPS_PROXY": elsewhere.URL, "NO_PROXY": "", "no_proxy": "", "SSH_AUTH_SOCK": "",

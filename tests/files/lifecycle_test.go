@@ -99,7 +99,6 @@ func applianceLife(b *bench) {
 	require.Equal(b, "checksum", b.settled(args{"appliance": name}).By)
 	good, err := os.ReadFile(b.path(volume))
 	require.NoError(b, err)
-	appliances.Store(name, good)
 
 	damaged := slices.Clone(good)
 	damaged[20]++

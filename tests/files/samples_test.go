@@ -136,14 +136,3 @@ func (w *web) takeDownloads() (count int) {
 	w.locked(func() { count, w.downloads = w.downloads, 0 })
 	return count
 }
-
-// appliances are the archives of the simulator's index, by file name, once a test has seen them.
-var appliances sync.Map
-
-func serveAppliance(w http.ResponseWriter, r *http.Request) {
-	if data, found := appliances.Load(path.Base(r.URL.Path)); found {
-		_, _ = w.Write(data.([]byte))
-	} else {
-		http.NotFound(w, r)
-	}
-}

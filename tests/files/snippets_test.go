@@ -136,6 +136,7 @@ func TestASnippetGoesToItsNode(t *testing.T) {
 	astray := b.try(with(snippet, args{"node": "pve2", "name": "astray.yaml"}))
 	require.True(t, astray.Failed)
 	require.Contains(t, astray.Msg, "ssh_host")
+	require.NoFileExists(t, b.pathOn("pve1", "local:snippets/astray.yaml"))
 
 	delete(b.env, "PROXMOX_SSH_HOST")
 	b.converge(with(snippet, args{"node": "pve2"}), "upload")

@@ -184,7 +184,8 @@ func (s *Sim) serveSamples() error {
 	server := &http.Server{Handler: storage.SampleHandler(), ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }()
 	s.closers = append(s.closers, func() { _ = server.Close() })
-	s.env["PVESIM_FILES_URL"] = "http://" + listener.Addr().String()
+	s.storages.SamplesURL = "http://" + listener.Addr().String()
+	s.env["PVESIM_FILES_URL"] = s.storages.SamplesURL
 	return nil
 }
 

@@ -108,6 +108,14 @@ func (n nodeFiles) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
 	return nil, sftp.ErrSSHFxOpUnsupported
 }
 
+// Readlink knows the one link that tells a node's name, which the cluster file system makes.
+func (n nodeFiles) Readlink(name string) (string, error) {
+	if name != "/etc/pve/local" {
+		return "", sftp.ErrSSHFxNoSuchFile
+	}
+	return "nodes/" + n.node, nil
+}
+
 // Lstat describes a file without following a link.
 func (n nodeFiles) Lstat(r *sftp.Request) (sftp.ListerAt, error) {
 	info, err := os.Lstat(n.host(r.Filepath))

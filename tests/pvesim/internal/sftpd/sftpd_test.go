@@ -105,4 +105,7 @@ func TestNodesShareOnlySharedStorage(t *testing.T) {
 	entries, err := second.ReadDir("/mnt/pve/nfs/snippets")
 	require.NoError(t, err)
 	require.Len(t, entries, 1)
+	self, err := second.ReadLink("/etc/pve/local")
+	require.NoError(t, err)
+	require.Equal(t, "nodes/pve2", self)
 }

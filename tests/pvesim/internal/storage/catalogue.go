@@ -6,6 +6,7 @@ import (
 	"crypto/sha512"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path"
 	"strings"
@@ -36,7 +37,6 @@ var appliances = sync.OnceValue(func() []appliance {
 		index = append(index, appliance{template, archive, map[string]any{
 			"template": template, "package": system + "-" + a.flavour, "version": a.version, "os": system, "type": "lxc",
 			"section": "system", "architecture": "amd64", "headline": system + " (" + a.flavour + ")", "description": "A small " + system + " system.",
-			"source": "http://templates.invalid/images", "location": "http://templates.invalid/images/system/" + template,
 			"md5sum":    fmt.Sprintf("%x", md5.Sum(archive)), //nolint:gosec // The appliance index lists it.
 			"sha512sum": fmt.Sprintf("%x", sha512.Sum512(archive)),
 		}})
@@ -54,7 +54,9 @@ func (m *Manager) registerCatalogues(c *core.Cluster) {
 	c.Handle("GET /nodes/{node}/aplinfo", core.Route{Run: func(*core.Request) (any, error) {
 		var rows []map[string]any
 		for _, a := range appliances() {
-			rows = append(rows, a.row)
+			row := maps.Clone(a.row)
+			row["source"], row["location"] = m.SamplesURL, m.location(a)
+			rows = append(rows, row)
 		}
 		return rows, nil
 	}})
@@ -80,6 +82,8 @@ func (m *Manager) registerCatalogues(c *core.Cluster) {
 	})
 }
 
+func (m *Manager) location(a appliance) string { return m.SamplesURL + "/system/" + a.template }
+
 func (m *Manager) downloadAppliance(r *core.Request, a appliance) (string, error) {
 	s, err := m.Enabled(r.Node.Name, r.Params["storage"])
 	if err != nil {
@@ -91,7 +95,7 @@ func (m *Manager) downloadAppliance(r *core.Request, a appliance) (string, error
 	return r.Fork("download", a.template, func(r *core.Request) error {
 		return m.download(r, download{
 			destination: m.destination(s, r.Node.Name, "vztmpl", a.template),
-			url:         fmt.Sprint(a.row["location"]),
+			url:         m.location(a),
 			checksum:    checksum{"sha512", fmt.Sprint(a.row["sha512sum"])},
 			open:        func(*core.Request) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(a.archive)), nil },
 		})

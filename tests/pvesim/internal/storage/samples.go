@@ -111,11 +111,16 @@ func Sample(name string) []byte {
 	if sample := samples[name]; sample != nil {
 		return sample()
 	}
+	for _, a := range appliances() {
+		if a.template == name {
+			return a.archive
+		}
+	}
 	return nil
 }
 
-// SampleHandler serves netinst.iso, netinst.iso.gz, cloud.qcow2, cloud.img, cloud.qcow2.xz, base.tar.zst
-// and text.txt, under any directory. Every other name is 404.
+// SampleHandler serves netinst.iso, netinst.iso.gz, cloud.qcow2, cloud.img, cloud.qcow2.xz, base.tar.zst,
+// text.txt and the templates of the index, under any directory. Every other name is 404.
 func SampleHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		data := Sample(path.Base(r.URL.Path))

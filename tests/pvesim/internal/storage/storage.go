@@ -61,6 +61,9 @@ func (s Storage) home(node string) string {
 
 // Manager holds every storage of a cluster. It is safe for concurrent use and never calls out while locked.
 type Manager struct {
+	// SamplesURL is where SampleHandler is served, which the template index points to. Set it before the first request.
+	SamplesURL string
+
 	dataDir string
 
 	mu       sync.Mutex
