@@ -1,0 +1,78 @@
+package faults_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"idem.pve/tests/harness"
+	"idem.pve/tests/play"
+	"idem.pve/tests/pvesim"
+)
+
+// A subject is a sequence of tasks, and the cluster on which it begins.
+type subject struct {
+	name    string
+	cluster func(testing.TB, pvesim.Options) *harness.Cluster
+	play    func(*harness.Cluster, play.Runner) error
+}
+
+func (s subject) start(t *testing.T) *witness {
+	dir := t.TempDir()
+	w := &witness{Cluster: s.cluster(t, pvesim.Options{DataDir: dir}), dataDir: dir, names: map[string]string{}, places: map[string]int{}}
+	w.guests()
+	return w
+}
+
+const (
+	oneDisk  = "disks: {scsi0: {storage: local-lvm, size: 1G}}"
+	oneMount = "ostemplate: '" + harness.OSTemplate + "', rootfs: {storage: local-lvm, size: 1G}, " +
+		"mounts: {mp0: {storage: local-lvm, size: 1G, path: /a}}"
+)
+
+// subjects returns the examples, and a drill for each kind of write that they might not send.
+func subjects() (all []subject) {
+	for _, p := range play.All() {
+		all = append(all, subject{p.Name, p.Cluster, p.Play})
+	}
+	const vm, container = "vm: {name: g, node: pve1, " + oneDisk, "container: {name: g, node: pve1, " + oneMount
+	return append(all,
+		drill("destroy-a-disk", vm+"}", "disk: {guest: g, slot: scsi0, state: absent}"),
+		drill("detach-a-disk", vm+", state: started}", "disk: {guest: g, slot: scsi0, state: detached}"),
+		drill("import-a-disk", vm+"}", "disk: {guest: g, slot: scsi1, storage: nfs, size: 4G, import_from: 'local:import/debian-12.qcow2'}"),
+		drill("add-two-mounts", container+"}",
+			"container: {name: g, mounts: {mp1: {storage: nfs, size: 1G, path: /b}, mp2: {storage: local-lvm, size: 1G, path: /c}}}"),
+		drill("edit-under-protection", container+", protection: true}", "disk: {guest: g, slot: mp0, backup: true, protection: true}"),
+		drill("move-a-mount-in-use", container+", state: started}",
+			"container: {name: g, state: started, allow: [restart], mounts: {mp0: {storage: nfs, size: 2G}}}"),
+		drill("restart-a-container", container+", state: started}", "container: {name: g, state: started, allow: [restart], features: {nesting: true}}"),
+		drill("restart-a-vm", vm+", state: started}", "vm: {name: g, state: started, allow: [restart], cores: 2}"),
+		drill("convert-a-container", container+"}", "container: {name: g, template: true}", "container: {name: h, clone: {source: g}}"),
+		drill("clone-to-another-node", container+"}", "container: {name: h, node: pve2, clone: {source: g}, state: started}"),
+		drill("destroy-a-container", container+", state: started, protection: true}", "container: {name: g, state: absent, protection: false}"),
+		drill("remove-a-file", vm+"}", "file: {storage: local, node: pve1, name: debian-12.iso, state: absent}"),
+	)
+}
+
+// drill is a subject on two nodes, which begins after the task given.
+func drill(name, given string, tasks ...string) subject {
+	return subject{
+		name: name,
+		cluster: func(t testing.TB, options pvesim.Options) *harness.Cluster {
+			options.Nodes = 2
+			c := harness.New(t, options)
+			result := c.Run(harness.Parse(given), false)
+			require.False(t, result.Failed(), result.Text("msg"))
+			return c
+		},
+		play: func(_ *harness.Cluster, run play.Runner) error {
+			for _, text := range tasks {
+				if result := run(harness.Parse(text)); result.Failed() {
+					return errors.New(result.Text("msg"))
+				}
+			}
+			return nil
+		},
+	}
+}

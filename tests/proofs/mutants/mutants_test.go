@@ -1,0 +1,99 @@
+// Package mutants_test shows that the proofs can fail. It breaks the product in a build overlay, never in the tree.
+package mutants_test
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"idem.pve/tests/tools"
+)
+
+// A mutant is one edit of one file, and the proof that must then fail with the given words.
+type mutant struct {
+	name           string
+	quick          bool // it runs outside a soak too
+	file, old, new string
+	pkg, proof     string
+	says           string
+}
+
+const (
+	edits  = "TestAnEditBetweenOurReadAndOurWriteIsKept/"
+	matrix = "TestAFaultAtEveryRequest/"
+)
+
+var mutants = []mutant{
+	{name: "resend a write blindly", quick: true, file: "pkg/pve/client.go",
+		old: "data, err := c.send(ctx, request{Call: call})",
+		new: "data, err := c.send(ctx, request{Call: call}); if KindOf(err) == Uncertain { data, err = c.send(ctx, request{Call: call}) }",
+		pkg: "faults", proof: matrix + "2-container/reply-lost", says: "the steps reported"},
+	{name: "drop the digest", quick: true, file: "internal/guest/edit.go",
+		old: `pve.Params{"digest": g.Digest}`, new: `pve.Params{}`,
+		pkg: "forks", proof: edits + "a_new_disk", says: "serial=theirs"},
+	{name: "forget the MAC", quick: true, file: "internal/guest/settings.go",
+		old: "text, err := merged.Format(s.row.BareKey())", new: `delete(merged, "hwaddr"); text, err := merged.Format(s.row.BareKey())`,
+		pkg: "forks", proof: edits + "a_container's_interface", says: "hwaddr=BC:24:11:00:00:99"},
+	{name: "take the lowest free VMID", file: "internal/guest/vmid.go",
+		old: "case r.nextID:", new: "case true:",
+		pkg: "forks", proof: "TestNoTwinWhenALowerVMIDComesFree", says: "the guests"},
+	{name: "pass over a guest in flight", file: "internal/guest/vmid.go",
+		old: `case listed && g.Name == "" && g.Lock != "":`, new: "case false:",
+		pkg: "faults", proof: matrix + "2-container/killed-during", says: "after the rerun"},
+	{name: "plan from the plain config", file: "internal/cluster/config.go",
+		old: "config.Pending[row.Key] =", new: "config.Current[row.Key] =",
+		pkg: "faults", proof: "TestAWriteThatFailedHalfWayIsFinished/with_nothing_else", says: "vm-100-disk-1"},
+	{name: "allocate a container's volumes in one request", file: "internal/guest/settings.go",
+		old: "if e.allocates && !p.kind.isVM() {", new: "if false {",
+		pkg: "faults", proof: "TestAWriteThatFailedHalfWayIsFinished/container", says: "in no config"},
+	{name: "move a volume without the digest", file: "internal/guest/move.go",
+		old: `, params["digest"] = slot, g.Digest`, new: " = slot",
+		pkg: "forks", proof: edits + "moving_a_mount", says: "expected: true"},
+	{name: "destroy on an old reading", file: "internal/guest/apply.go",
+		old: "if !r.lingered ||", new: "if true ||",
+		pkg: "forks", proof: edits + "destroying_a_VM_whose", says: "the volumes' contents"},
+	{name: "give up at a lock timeout", file: "internal/module/retry.go",
+		old: "pve.Busy, ", new: "",
+		pkg: "faults", proof: matrix + "5-disk-tasks/lock-timeout", says: "can't lock file"},
+	{name: "take a failed task for a success", file: "pkg/pve/task.go",
+		old: `case exit == "OK":`, new: `case exit != "":`,
+		pkg: "faults", proof: matrix + "5-disk-tasks/task-fails", says: "must name the task"},
+	{name: "make no amends", file: "internal/guest/run.go",
+		old: "r.makeAmends(ctx, &result)", new: "",
+		pkg: "faults", proof: "TestAFailedRunPutsBackPowerAndProtection", says: "Should be true"},
+}
+
+func TestEachMutantIsCaught(t *testing.T) {
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			path := filepath.Join(tools.Root(), m.file)
+			source, err := os.ReadFile(path)
+			require.NoError(t, err)
+			require.Equal(t, 1, strings.Count(string(source), m.old), "%s must have %q once; bring the mutant up to date", m.file, m.old)
+			if !m.quick && os.Getenv("IDEM_SOAK") == "" {
+				t.Skip("it still applies, and is run by `make soak`")
+			}
+
+			dir := t.TempDir()
+			broken, overlay := filepath.Join(dir, "broken.go"), filepath.Join(dir, "overlay.json")
+			replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{path: broken}})
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(overlay, replacements, 0o600))
+			require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), m.old, m.new, 1)), 0o600))
+
+			proof := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-vet=off", "-run", m.proof, "./tests/proofs/"+m.pkg)
+			proof.Dir = tools.Root()
+			// In GOFLAGS the overlay also reaches the program that the proof builds.
+			proof.Env = append(os.Environ(), "IDEM_SOAK=", "GOFLAGS="+os.Getenv("GOFLAGS")+" '-overlay="+overlay+"'")
+			out, err := proof.CombinedOutput()
+			require.Error(t, err, "%s did not notice", m.proof)
+			require.Contains(t, string(out), "--- FAIL: "+m.proof)
+			require.Regexp(t, m.says, string(out), "the proof failed, but for another reason")
+		})
+	}
+}
