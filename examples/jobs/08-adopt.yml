@@ -8,6 +8,7 @@
   vars:
     vm_name: legacy-db
     container_id: 200
+    container_name: proxy
     pool: production
   tasks:
     - name: The database, found by name on any node, starts first and is protected
@@ -27,6 +28,7 @@
     - name: The proxy, found by VMID, starts after it
       idem.pve.container:
         vmid: "{{ container_id }}"
+        name: "{{ container_name }}"  # a guard: the task fails if that VMID is another guest
         create: false
         pool: "{{ pool }}"
         onboot: true

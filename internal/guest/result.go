@@ -9,6 +9,7 @@ import (
 	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
 	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
 )
 
 var guestReturns = []module.Return{
@@ -138,9 +139,17 @@ func addVolume(entry map[string]any, g *State, slot string) map[string]any {
 		entry["storage"] = option.Unknown
 	}
 	if size, ok := v.Size(); ok {
-		entry["size"], entry["size_bytes"] = size.String(), int64(size)
+		entry["size"], entry["size_bytes"] = withUnit(size), int64(size)
 	} else if v.IsFuture() && !volume.IsUnused(slot) {
 		entry["size"], entry["size_bytes"] = option.Unknown, option.Unknown
 	}
 	return entry
+}
+
+// withUnit writes a size that can be passed back. PVE writes bytes as a bare number, which a task reads as GiB.
+func withUnit(size pve.Size) string {
+	if size%pve.KiB != 0 {
+		return size.String() + "B"
+	}
+	return size.String()
 }

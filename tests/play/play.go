@@ -110,7 +110,7 @@ func (p Playbook) runOnce(module string, written map[string]any, when string, va
 }
 
 // A Failure is the error of a task whose module failed. Any other error of Play is a fault in the playbook.
-type Failure struct {
+type Failure struct { //nolint:errname // it reads as play.Failure
 	Task   harness.Task
 	Result harness.Result
 }
