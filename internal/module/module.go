@@ -4,6 +4,7 @@ package module
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"idem.pve/internal/option"
 	"idem.pve/pkg/idem"
@@ -76,9 +77,15 @@ func (m *Module) Load(raw map[string]any, in option.Input) (Task, option.Values,
 	faulty := faultyPaths(err)
 	task, err := m.Prepare(args)
 	for _, e := range option.Split(err) {
-		if !follows(e, faulty) {
+		if !follows(e, faulty) && !asksForOneOf(e, faulty) {
 			problems.Add(e)
 		}
 	}
 	return task, args, problems.Err()
+}
+
+// asksForOneOf reports whether err requires one of several options, and one of those did not decode.
+func asksForOneOf(err error, faulty map[string]bool) bool {
+	_, others, _ := strings.Cut(err.Error(), "is required")
+	return slices.ContainsFunc(option.Words(others), func(word string) bool { return faulty[strings.Trim(word, "`")] })
 }

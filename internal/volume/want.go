@@ -122,6 +122,11 @@ func (w Want) check(entry option.Values, problems *option.Problems) {
 	case w.CD.Valid() && !isISO(w.CD):
 		problems.Addf(w.At("cdrom"), "%s is no ISO; give a volume such as %s:iso/NAME.iso", w.CD, w.CD.Storage())
 	}
+	for _, name := range []string{"volume", "import_from", "cdrom"} {
+		if id := pve.VolumeID(entry.Str(name)); id.Valid() && slices.Contains(strings.Split(id.Name(), "/"), "..") {
+			problems.Addf(w.At(name), "%s has .. in it, as no volume has; give the ID as PVE lists it", id)
+		}
+	}
 	for _, limit := range []string{"mbps", "iops"} {
 		if w.Options[limit] != "" && w.Options[limit+"_rd"]+w.Options[limit+"_wr"] != "" {
 			problems.Addf(w.At(limit), "cannot go with %[1]s_rd or %[1]s_wr; give the total or the two parts", limit)
