@@ -1,0 +1,48 @@
+package main
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"idem.pve/tests/pvesim"
+)
+
+func TestTurnsRotate(t *testing.T) {
+	var order string
+	contend := func(name string, took time.Duration) contender {
+		return contender{name, func() (time.Duration, error) { order += name; return took, nil }}
+	}
+	times, err := interleave(3, contend("a", time.Second), contend("b", 2*time.Second))
+	require.NoError(t, err)
+	assert.Equal(t, "abbaab", order)
+	assert.Equal(t, []series{{1, 1, 1}, {2, 2, 2}}, times)
+}
+
+func TestVerdictsFollowTheMedianOfPairedRounds(t *testing.T) {
+	ours, theirs := series{1, 2, 4}, series{12, 18, 32}
+	text := table([]row{faster("a", ours, "them", theirs, 9), faster("b", ours, "them", theirs, 10), within("c", "%.0f s", theirs, "us", ours, 0)})
+	assert.Contains(t, text, "| a | 0 ms | 2.00 s | them: 18.00 s | 9.0x (8.0x to 12.0x) faster | at least 9x | met |")
+	assert.Contains(t, text, "| at least 10x | **missed** |")
+	assert.Contains(t, text, "| c | 0 ms | 18 s | us: 2 s | 9.00x (8.00x to 12.00x) as much |  |  |")
+}
+
+func TestReadingATrace(t *testing.T) {
+	const poll, latency = "/nodes/pve1/tasks/UPID:x/status", 20 * time.Millisecond
+	at := func(ms int64, method, path string) arrival {
+		return arrival{pvesim.Request{Method: method, Path: path}, time.UnixMilli(ms)}
+	}
+	seen := trace{at(0, "GET", "/a"), at(5, "GET", "/b"), at(30, "POST", "/c"), at(60, "GET", poll), at(260, "GET", poll)}
+	assert.Equal(t, 4, seen.waves(latency))
+	assert.Equal(t, 2, seen.crowd(latency))
+	lags, err := lateness(seen, 200*time.Millisecond)
+	require.NoError(t, err)
+	assert.InDeltaSlice(t, series{30}, lags, 0.001)
+
+	_, err = lateness(seen[:4], 200*time.Millisecond)
+	require.ErrorContains(t, err, "did not wait")
+	require.ErrorContains(t, seen.onlyRead(1), "sent POST /c")
+	require.ErrorContains(t, seen[:2].onlyRead(3), "cannot have checked")
+}
