@@ -30,6 +30,13 @@ Values = dict[str, Any]
 # From ansible-core 2.19 on, a module's output is parsed under a named profile.
 PARSE_PROFILE = ("legacy",) if tuple(map(int, ansible_version.split(".")[:2])) >= (2, 19) else ()
 
+# What is done on import is done before Ansible forks, and so once in a run instead of once in each task.
+if PARSE_PROFILE:
+    from ansible.module_utils.common.json import Direction, get_module_decoder
+
+    get_module_decoder(*PARSE_PROFILE, Direction.MODULE_TO_CONTROLLER)
+binary.source_hash()
+
 
 class Action(ActionBase):
     """Runs the program directly when it can, and otherwise through a copy that stays on the target."""
@@ -53,7 +60,9 @@ class Action(ActionBase):
                 return self._run_on_windows(args, task_vars)
             if self._task.async_val:
                 return self._run_async(args, task_vars)
-            self._update_module_args(f"idem.pve.{self.module}", args, task_vars)
+            # Of all that Ansible adds to a module's arguments, and takes time to look up, the program reads these.
+            args["_ansible_check_mode"], args["_ansible_diff"] = bool(self._task.check_mode), bool(self._task.diff)
+            args["_ansible_debug"], args["_ansible_version"] = bool(constants.DEFAULT_DEBUG), ansible_version
             return self._run(json.dumps(args))
         finally:
             if decrypted:

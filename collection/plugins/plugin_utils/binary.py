@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import fcntl
+import functools
 import hashlib
 import json
 import os
@@ -56,6 +57,7 @@ def find(platform: Platform) -> Path:
     return built
 
 
+@functools.cache
 def source_hash() -> str:
     """Names this version of the program, on every platform. It changes with any edit to its sources."""
     digest = hashlib.sha256()
