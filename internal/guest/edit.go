@@ -202,12 +202,16 @@ func merge(row *option.Option, have, want pve.Props) pve.Props {
 	return merged
 }
 
-// checkFields refuses a property string that lacks a required field, or changes one that is fixed.
+// checkFields refuses a property string whose fields are incomplete or at odds, or that changes one that is fixed.
 func (p *planner) checkFields(path, slot string, row *option.Option, have, merged pve.Props) {
 	for i := range row.Fields {
 		field := &row.Fields[i]
 		at, key := option.Join(path, field.Name), field.PVEKey()
-		switch {
+		switch isSet := !field.Equal(merged[key], ""); {
+		case isSet && field.Needs != "" && fieldRow(row, field.Needs).Equal(merged[field.Needs], "") && !p.guest.phantom:
+			p.refuse(at, "has no effect without `%s`, so PVE refuses it; give both or neither", field.Needs)
+		case isSet && field.Excludes != "" && !fieldRow(row, field.Excludes).Equal(merged[field.Excludes], ""):
+			p.refuse(at, "cannot stand beside `%s`; keep one, and `unset` the other", field.Excludes)
 		case field.Required && merged[key] == "" && field.In(slot) && !p.guest.phantom:
 			p.refuse(at, "is required here. %s", field.Doc)
 		case field.Fixed && len(have) > 0 && !field.Equal(merged[key], have[key]) && !p.guest.phantom:

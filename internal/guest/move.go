@@ -163,6 +163,8 @@ func (p *planner) grow(w volume.Want) {
 	switch {
 	case isKnown && size >= w.Size && p.isRounded(v, w.Size, size):
 		return
+	case isKnown && !p.kind.isVM() && size < w.Size && w.Size-size < pve.MiB: // a task's size is in whole MiB, and one made by hand may not be
+		return
 	case isKnown && size > w.Size:
 		p.refuse(at, "%s is %s and PVE cannot shrink it to %s; set size to at least %[2]s, or copy the data to a new, smaller volume", w.Slot, size, w.Size)
 		return

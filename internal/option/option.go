@@ -31,6 +31,8 @@ type Option struct {
 	Pattern  string // a regular expression for the whole value
 	Form     string // Pattern in words, for the error: "a DNS name such as web-1"
 	Required bool   // in a property string: needed only when the string is new
+	Needs    string // in a property string: the key of a field that must be set if this one is
+	Excludes string // and of one that must not
 	Refuse   string // the name is no option, and this is the hint
 
 	Default string // ours; in a property string it is used only when the string is new

@@ -83,7 +83,7 @@ var systemOptions = option.Table{
 			Form:    "pc, q35, virt, or a version of one such as pc-q35-9.2"},
 		{Name: "viommu", Type: option.String, Enum: []string{"intel", "virtio"}, Since: "8.2",
 			Doc: "Give the guest an IOMMU; `intel` needs q35."},
-		{Name: "aw_bits", Key: "aw-bits", Type: option.Int, Range: "32..64", Since: "9.1", Doc: "The address width of that IOMMU."},
+		{Name: "aw_bits", Key: "aw-bits", Type: option.Int, Range: "32..64", Since: "9.1", Needs: "viommu", Doc: "The address width of that IOMMU."},
 		{Name: "enable_s3", Key: "enable-s3", Type: option.Bool, Since: "8.4", Doc: "Offer suspend to memory."},
 		{Name: "enable_s4", Key: "enable-s4", Type: option.Bool, Since: "8.4", Doc: "Offer suspend to disk."},
 	}},

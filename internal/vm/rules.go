@@ -61,6 +61,14 @@ func review(r guest.Review) {
 	reviewCloudInit(r)
 	reviewSMBIOS(r)
 	reviewTPM(r)
+	reviewIOMMU(r)
+}
+
+func reviewIOMMU(r guest.Review) {
+	machine, _ := pve.ParseProps(r.Config["machine"], "type")
+	if r.Names("machine") && machine["viommu"] == "intel" && !strings.Contains(machine["type"], "q35") {
+		r.Refuse("machine.viommu", "is intel, which needs a q35 machine; add `type: q35`, or use virtio")
+	}
 }
 
 func reviewTPM(r guest.Review) {

@@ -95,7 +95,7 @@ var driveGeometryFields = option.Table{
 func throttleFields(infix, what string) option.Table {
 	mbps, bps, iops := "mbps"+infix, "bps"+infix, "iops"+infix
 	burstLength := func(stem, limit string) option.Option {
-		field := option.Option{Name: stem + "_max_length", Type: option.Int, Range: "1..", Implied: "1",
+		field := option.Option{Name: stem + "_max_length", Type: option.Int, Range: "1..", Implied: "1", Needs: limit + "_max",
 			Doc: "Seconds that a burst at `" + limit + "_max` may last."}
 		if infix != "" {
 			field.Aliases = []string{stem + "_length"}
@@ -104,12 +104,15 @@ func throttleFields(infix, what string) option.Table {
 	}
 	fields := option.Table{
 		{Name: mbps, Type: option.Float, Implied: "0", Doc: "The limit for " + what + " in MB/s."},
-		{Name: mbps + "_max", Type: option.Float, Implied: "0", Doc: "The limit for bursts of " + what + " in MB/s."},
+		{Name: mbps + "_max", Type: option.Float, Implied: "0", Needs: mbps, Doc: "The limit for bursts of " + what + " in MB/s."},
 		burstLength(bps, mbps),
 		{Name: iops, Type: option.Int, Implied: "0", Doc: "The limit for " + what + " in operations a second."},
 		{Name: iops + "_max", Type: option.Int, Implied: "0", Doc: "The limit for bursts of " + what + " in operations a second."},
 		burstLength(iops, iops),
 		{Name: bps, Type: option.Int, Refuse: "PVE loses its value, so give `" + mbps + "` in MB/s"},
+	}
+	if infix != "" {
+		fields.Find(mbps).Excludes, fields.Find(iops).Excludes = "mbps", "iops"
 	}
 	for i := range fields {
 		fields[i].Only, fields[i].Hot = onEveryBus, option.Always

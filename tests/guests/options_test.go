@@ -114,6 +114,7 @@ func TestOptions(t *testing.T) {
 		},
 		"a plain SMBIOS text equals its encoded form":     {given: lines{"vm 100 smbios1=base64=1,product=Qm94"}, task: `vm: {vmid: 100, smbios1: {product: Box}}`},
 		"an SMBIOS text that is not the base64 it claims": {task: `vm: {vmid: 100, smbios1: {serial: a-b, base64: true}}`, refused: lines{"smbios1.base64"}},
+		"an IOMMU that the machine cannot have":           {task: `vm: {name: web, machine: {type: pc, viommu: intel}}`, refused: lines{"machine.viommu", "q35"}},
 		"a misspelt name is noticed":                      {task: `vm: {name: wbe, state: started}`, steps: lines{"create", "start"}, warns: lines{"create: false"}},
 		"a TPM too old for Windows 11": {
 			task: `vm: {name: win, ostype: win11, disks: {tpmstate0: {storage: nfs}}}`, steps: lines{"create"}, warns: lines{"version: v2.0"},

@@ -90,7 +90,12 @@ func TestDisks(t *testing.T) {
 		"and nothing else": {
 			sim: pvesim.Options{Version: "8.4"}, task: `vm: {vmid: 100, disks: {tpmstate0: {storage: nfs, format: qcow2}}}`, refused: lines{"disks.tpmstate0.format", "9.1"},
 		},
-		"a TPM's version is fixed": {given: lines{"vm 100 tpmstate0=nfs:1"}, task: `disk: {guest: 100, slot: tpmstate0, version: v2.0}`, refused: lines{"is v1.2"}},
+		"limits that PVE would refuse": {
+			given: lines{"vm 100 scsi0=nfs:1,iops=100"}, task: `disk: {guest: 100, slot: scsi0, mbps_max: 9, iops_rd: 5}`,
+			refused: lines{"mbps_max: has no effect without `mbps`", "iops_rd: cannot stand beside `iops`"},
+		},
+		"a burst beside the limit that is there": {given: lines{"vm 100 scsi0=nfs:1,mbps=5"}, task: `disk: {guest: 100, slot: scsi0, mbps_max: 9}`, steps: lines{"update scsi0"}},
+		"a TPM's version is fixed":               {given: lines{"vm 100 tpmstate0=nfs:1"}, task: `disk: {guest: 100, slot: tpmstate0, version: v2.0}`, refused: lines{"is v1.2"}},
 		"a disk outside the boot order": {
 			given: lines{"vm 100"}, task: `disk: {guest: 100, slot: scsi0, storage: nfs, size: 1}`, steps: lines{"update scsi0"}, warns: lines{"none is in its boot order"},
 		},
