@@ -67,11 +67,7 @@ func (r *run) recheck(ctx context.Context, w *write) error {
 	if !r.lingered || w.creates || w.calls[0].Params["digest"] != "" {
 		return nil
 	}
-	config, err := cluster.ReadConfig(ctx, r.client, w.guest)
-	if err == nil && config.Digest != r.last.Digest {
-		return &pve.Error{Kind: pve.Stale, Message: "somebody else has changed " + w.guest.String()}
-	}
-	return err
+	return r.unchanged(ctx)
 }
 
 // heldBack reports whether an error only says that a running VM refused a hot-plug. PVE keeps that change as pending.

@@ -30,13 +30,13 @@ func inFlight(lock string) bool {
 	return slices.Contains([]string{"create", "clone", "migrate", "rollback", "destroyed"}, lock)
 }
 
-// A deadLock is a lock that no task is going to lift.
-type deadLock struct {
+// A deadLockError is a lock that no task is going to lift.
+type deadLockError struct {
 	guest cluster.Guest
 	blind bool
 }
 
-func (e *deadLock) Error() string {
+func (e *deadLockError) Error() string {
 	cause := "the task that locked it seems to have died"
 	if e.blind {
 		cause = "this login sees no task that holds the lock (Sys.Audit on /nodes/" + e.guest.Node + " would show all)"
@@ -126,22 +126,26 @@ func (r *reader) awaitUnlock(ctx context.Context, g cluster.Guest) error {
 	idleSince := time.Now()
 	err := poll(ctx, r.env.Timeout(forever), func() (bool, error) {
 		config, err := cluster.ReadConfig(ctx, r.client, g)
-		if g.Lock = config.Current["lock"]; g.Lock == "" || g.Lock == lockSuspended {
-			if pve.KindOf(err) == pve.NotFound {
-				err = nil
-			}
-			return true, err
-		}
-		if busy, err = r.activeTasks(ctx, g.Node, func(task pve.UPID) bool { return mayHoldLock(task, g) }); err != nil || len(busy) > 0 {
-			idleSince = time.Now()
+		if err != nil && pve.KindOf(err) != pve.NotFound {
 			return false, err
+		}
+		if g.Lock = config.Current["lock"]; g.Lock == "" || g.Lock == lockSuspended {
+			return true, nil
+		}
+		tasks, err := r.activeTasks(ctx, g.Node, func(task pve.UPID) bool { return mayHoldLock(task, g) })
+		if err != nil {
+			return false, err // busy keeps the task last seen, for the message
+		}
+		if busy = tasks; len(busy) > 0 {
+			idleSince = time.Now()
+			return false, nil
 		}
 		if seesAll == nil {
 			holds, _ := cluster.Holds(ctx, r.client, "/nodes/"+g.Node, "Sys.Audit")
 			seesAll = &holds
 		}
 		if idle := time.Since(idleSince); idle > blindGrace || *seesAll && idle > lockGrace {
-			return false, &deadLock{guest: g, blind: !*seesAll}
+			return false, &deadLockError{guest: g, blind: !*seesAll}
 		}
 		return false, nil
 	})
@@ -149,7 +153,7 @@ func (r *reader) awaitUnlock(ctx context.Context, g cluster.Guest) error {
 	case err != nil && len(busy) > 0:
 		return fmt.Errorf("%s is locked (%s) by the task %s, which still runs: %w; run again when it has ended, or raise `timeout`", g, g.Lock, busy[0], err)
 	case errors.Is(err, errTimeout):
-		return &deadLock{guest: g, blind: seesAll == nil || !*seesAll}
+		return &deadLockError{guest: g, blind: seesAll == nil || !*seesAll}
 	}
 	return err
 }

@@ -40,9 +40,12 @@ func (r *run) search() search {
 	return search{guestType: r.kind.Type, name: r.name, vmid: r.vmid, node: r.node, paused: r.state == stateStarted}
 }
 
+// maxTorn is how often we read again because one reading contradicts another.
+const maxTorn = 5
+
 // Observe reads the guest, and then whatever else the planner asks for. It waits out locks.
 func (r *run) Observe(ctx context.Context, done []idem.Step) (*Live, error) {
-	for {
+	for torn := 0; ; {
 		live, err := r.look(ctx)
 		if err != nil {
 			return nil, err
@@ -51,6 +54,11 @@ func (r *run) Observe(ctx context.Context, done []idem.Step) (*Live, error) {
 		if g == nil || !inFlight(g.Lock) {
 			p, err := r.answer(ctx, live, done)
 			r.memo = nil
+			// An observation is no snapshot. If the guest changed in the middle of it, a refusal may rest on a state that never was.
+			if err == nil && g != nil && p.problems.Err() != nil && r.lingered && pve.KindOf(r.unchanged(ctx)) == pve.Stale && torn < maxTorn {
+				torn++
+				continue
+			}
 			if err != nil || g == nil || g.Lock == "" || g.Lock == lockSuspended || r.check || len(p.steps) == 0 {
 				return live, err
 			}
@@ -67,7 +75,7 @@ func (r *run) Observe(ctx context.Context, done []idem.Step) (*Live, error) {
 // look finds the guest, or else a VMID for it.
 func (r *run) look(ctx context.Context) (*Live, error) {
 	live := &Live{answers: maps.Clone(r.lasting)}
-	for !r.unknownID {
+	for torn := 0; !r.unknownID; {
 		found, err := r.locateGuest(ctx)
 		if err != nil {
 			return nil, err
@@ -79,6 +87,10 @@ func (r *run) look(ctx context.Context) (*Live, error) {
 			r.pinned, r.last = &found.guest.Guest, found.guest
 			if r.first == nil {
 				r.first = found.guest
+			}
+			if r.setsPool && indexLags(found) && torn < maxTorn {
+				r.memo, torn = nil, torn+1
+				continue
 			}
 			break
 		}
@@ -98,6 +110,21 @@ func (r *run) look(ctx context.Context) (*Live, error) {
 	}
 	live.notes = slices.Clone(r.notes)
 	return live, nil
+}
+
+// indexLags reports whether the index was read before the guest was finished, and so before it joined its pool.
+func indexLags(found finding) bool {
+	indexed, ok := found.resources.Guest(found.guest.VMID)
+	return !ok || indexed.Lock != found.guest.Lock
+}
+
+// unchanged fails as Stale if the guest's config is no longer the one last observed.
+func (r *run) unchanged(ctx context.Context) error {
+	config, err := cluster.ReadConfig(ctx, r.client, r.last.Guest)
+	if err == nil && config.Digest != r.last.Digest {
+		return &pve.Error{Kind: pve.Stale, Message: "somebody else has changed " + r.last.String()}
+	}
+	return err
 }
 
 // noteBlindness keeps a token without rights, as a new one is, from passing for proof that a guest is gone.

@@ -109,7 +109,7 @@ func (r *run) isFree(ctx context.Context, id int) (bool, error) {
 // awaitStranger waits for a guest in flight, which may turn out to be ours. One whose task has died is passed over.
 func (r *run) awaitStranger(ctx context.Context, g cluster.Guest) error {
 	err := r.awaitUnlock(ctx, g)
-	if _, dead := errors.AsType[*deadLock](err); dead || err == nil && g.Lock == lockSuspended {
+	if _, dead := errors.AsType[*deadLockError](err); dead || err == nil && g.Lock == lockSuspended {
 		r.skipped[g.VMID] = true
 		if dead {
 			r.note("%v; until then its VMID is passed over", err)

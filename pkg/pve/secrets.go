@@ -3,6 +3,7 @@ package pve
 import (
 	"cmp"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,7 +36,9 @@ func (s *secrets) add(values ...string) {
 	}
 	for _, value := range values {
 		if len(strings.TrimSpace(value)) >= minSecretLength {
-			s.values[value], s.values[tidy(value)] = struct{}{}, struct{}{}
+			for _, form := range []string{value, tidy(value), url.QueryEscape(value)} {
+				s.values[form] = struct{}{}
+			}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package pve
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -69,7 +70,11 @@ func (u *upload) attach(message *http.Request, abort context.CancelCauseFunc, ad
 	reader, writer := io.Pipe()
 	message.Header.Set("Content-Type", u.contentType)
 	message.ContentLength = int64(len(u.head)) + u.size + int64(len(u.tail))
-	message.Body = reader
+	// The buffer takes a whole chunk at once, so that the next is read and hashed while this one is sent.
+	message.Body = struct {
+		io.Reader
+		io.Closer
+	}{bufio.NewReaderSize(reader, int(uploadChunk)), reader}
 	context.AfterFunc(message.Context(), func() { _ = reader.Close() })
 
 	done := make(chan struct{})

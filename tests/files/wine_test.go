@@ -57,7 +57,7 @@ var (
 	wineEnv    = []string{"WINEPREFIX=" + winePrefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe=", "DISPLAY=", "LC_ALL=C.UTF-8"}
 
 	wineSetup sync.Once
-	wineErr   error
+	errWine   error
 	stopWine  = func() {}
 )
 
@@ -115,11 +115,11 @@ func onWindows(t *testing.T) *bench {
 	b := parallel(t)
 	exe := program(t, "windows")
 	wineSetup.Do(func() {
-		if wineErr = makePrefix(wine, linker); wineErr == nil {
-			wineErr = keepWineUp(wine)
+		if errWine = makePrefix(wine, linker); errWine == nil {
+			errWine = keepWineUp(wine)
 		}
 	})
-	require.NoError(t, wineErr)
+	require.NoError(t, errWine)
 
 	drive := filepath.Join(winePrefix, "drive_c")
 	var err error

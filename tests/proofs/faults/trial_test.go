@@ -173,7 +173,7 @@ func (s subject) try(t *testing.T, b *baseline, at point, f fault) bool {
 		report = w.run(disturbed)
 	}
 
-	if f.survived || !result.Failed() && !(f.kill && struck) {
+	if killed := f.kill && struck; f.survived || !killed && !result.Failed() {
 		require.False(t, result.Failed(), "%s\nwrites: %q", result.Text("msg"), sent)
 		require.Equal(t, b.states[at.task], w.state(), "after a run that reported success\nwrites: %q", sent)
 		require.Equal(t, b.boots[at.task], w.boots(), "how often guests have booted\nwrites: %q", sent)

@@ -3,9 +3,11 @@ package forks_test
 import (
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -123,6 +125,9 @@ func TestAnEditBetweenOurReadAndOurWriteIsKept(t *testing.T) {
 		"taking a mount, if the target changes": {task: "disk: {guest: 201, slot: mp0, take_from: {guest: ct, slot: mp0}}", before: "POST .*/move_volume",
 			edit: []string{"PUT lxc/201/config mp0=nfs:1,mp=/b"},
 			vmid: 201, want: keys{"mp0": "^nfs:"}, refusal: "hold a volume"},
+		"taking a disk that is handed over meanwhile": {task: "disk: {guest: 101, slot: scsi0, take_from: {guest: vm, slot: scsi1}}", before: "GET .*/100/pending",
+			edit: []string{"POST qemu/100/move_disk disk=scsi1 target-vmid=101 target-disk=scsi0"},
+			vmid: 101, want: keys{"scsi0": "vm-101-disk-0"}},
 		"detaching a disk": {task: "disk: {guest: vm, slot: scsi1, volume: 'local-lvm:vm-100-disk-1', state: detached}", before: "POST .*/config",
 			edit: []string{"PUT qemu/100/config scsi1=nfs:1"},
 			vmid: 100, want: keys{"scsi1": "^nfs:"}},
@@ -147,6 +152,9 @@ func TestAnEditBetweenOurReadAndOurWriteIsKept(t *testing.T) {
 			edit: []string{"PUT lxc/200/config cores=3", "POST lxc/200/status/stop"}, vmid: 200, want: keys{"cores": "3"}},
 		"restarting": {given: []string{"POST qemu/100/status/start"}, task: "vm: {name: vm, cores: 2, allow: [restart]}", before: "POST .*/reboot",
 			edit: []string{"PUT qemu/100/config sockets=2"}, vmid: 100, want: keys{"cores": "2", "sockets": "2"}},
+		"restarting a container that is stopped after our write": {given: []string{"POST lxc/200/status/start"},
+			task: "container: {name: ct, state: started, features: {nesting: true}, allow: [restart]}", before: "GET .*/status/current",
+			edit: []string{"POST lxc/200/status/stop"}, vmid: 200, want: keys{"features": "nesting=1"}},
 		"migrating": {task: "vm: {name: vm, node: pve2, migrate: true}", before: "POST .*/migrate",
 			edit: []string{"PUT qemu/100/config scsi2=local-lvm:1"}, vmid: 100, want: keys{"scsi2": "^local-lvm:"}},
 		"converting": {task: "vm: {name: vm, template: true}", before: "POST .*/template",
@@ -203,4 +211,18 @@ func TestNoTwinWhenALowerVMIDComesFree(t *testing.T) {
 	require.False(t, first.Failed() || second.Failed(), first.Text("msg")+second.Text("msg"))
 	c.holds(0, "g")
 	require.Equal(t, first.Text("vmid"), second.Text("vmid"))
+}
+
+func TestAGuestThatIsFinishedBetweenTwoOfOurReads(t *testing.T) {
+	t.Parallel()
+	c := &track{Cluster: harness.New(t, pvesim.Options{})}
+	c.byHand("POST /pools poolid=a")
+	result := c.overtaken("vm: {name: g, pool: a}", "GET /nodes/localhost/qemu", func() {
+		assert.Eventually(t, func() bool {
+			return slices.ContainsFunc(c.Requests(), func(r pvesim.Request) bool { return r.Path == "/cluster/resources" && r.Status != 0 })
+		}, time.Minute, time.Millisecond)
+		c.byHand("POST qemu vmid=100 name=g pool=a")
+	})
+	require.False(t, result.Failed(), result.Text("msg"))
+	require.Empty(t, c.Writes())
 }

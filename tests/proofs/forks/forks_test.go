@@ -3,6 +3,7 @@ package forks_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -146,7 +147,10 @@ func TestFiveRunTheSameTask(t *testing.T) {
 			results := c.race(numbered(5, tc.task))
 			c.holds(tc.volumes, tc.guests...)
 			require.True(c.T, slices.ContainsFunc(results, harness.Result.Changed), "one of them must report the change")
-			if tc.guests != nil {
+			if strings.HasPrefix(name, "restart") { // a reboot takes no digest, so a late fork may add one of its own
+				require.GreaterOrEqual(c.T, c.guest("g").Starts, tc.starts)
+				require.True(c.T, c.guest("g").Running)
+			} else if tc.guests != nil {
 				require.Equal(c.T, tc.starts, c.guest("g").Starts)
 			}
 		})
