@@ -69,6 +69,10 @@ func Read(in io.Reader, name, dir string, modules []*module.Module) ([]*Entry, e
 				entries = append(entries, entry)
 			}
 		}
+	case len(modules) == 1 && len(root.Content) == 2 && names(root.Content[0], modules[0]): // an entry without its dash
+		if entry := r.listed(root, modules); entry != nil {
+			entries = append(entries, entry)
+		}
 	case len(modules) > 1:
 		r.fail(root, "a site is a list of entries such as `- vm: {name: web}`; for one module's options, name the module before the command")
 	default:
@@ -79,13 +83,17 @@ func Read(in io.Reader, name, dir string, modules []*module.Module) ([]*Entry, e
 	return entries, errors.Join(r.errs...)
 }
 
+func names(key *yaml.Node, m *module.Module) bool {
+	return strings.TrimPrefix(strings.ToLower(key.Value), "idem.pve.") == m.Name
+}
+
 func (r *reader) listed(item *yaml.Node, modules []*module.Module) *Entry {
 	r.values = 0
 	pairs := r.pairs(item, 0)
-	var names []string
+	var known []string
 	for _, m := range modules {
-		names = append(names, m.Name)
-		if len(pairs) != 1 || strings.TrimPrefix(strings.ToLower(pairs[0].key.Value), "idem.pve.") != m.Name {
+		known = append(known, m.Name)
+		if len(pairs) != 1 || !names(pairs[0].key, m) {
 			continue
 		}
 		entry := r.entry(m, pairs[0].value)
@@ -94,7 +102,7 @@ func (r *reader) listed(item *yaml.Node, modules []*module.Module) *Entry {
 		}
 		return entry
 	}
-	r.fail(item, "an entry has one key, its module (%s), with the options indented below it", strings.Join(names, ", "))
+	r.fail(item, "an entry has one key, its module (%s), with the options indented below it", strings.Join(known, ", "))
 	return nil
 }
 
@@ -162,11 +170,14 @@ func syntaxError(err error, text []byte, name string) error {
 	lines := strings.Split(string(text), "\n")
 	line = min(line, len(lines))
 	pasted := slices.IndexFunc(lines[:line], func(text string) bool { return strings.Contains(text, ":"+noBreakSpace) })
+	comment := slices.IndexFunc(lines[:line], func(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "//") })
 	switch start := strings.TrimLeft(lines[line-1], " "); {
 	case strings.Contains(cause, "max depth"):
 		return fmt.Errorf("%s:%d: %w", name, line, job.ErrTooDeep)
 	case pasted >= 0:
 		line, cause = pasted+1, noBreakRemedy
+	case comment >= 0:
+		line, cause = comment+1, "// starts no comment; use #"
 	case strings.HasPrefix(start, "```"):
 		cause = "the line is a Markdown fence; remove it"
 	case strings.HasPrefix(start, "\t") && !strings.Contains(cause, "escape"):

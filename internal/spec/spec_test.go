@@ -54,6 +54,7 @@ func TestRead(t *testing.T) {
 		"merge":       {"disks: {scsi0: &a {size: 1, mode: x}, scsi1: {size: 2, <<: [{mode: z}, *a]}}", `{"disks":{"scsi0":{"size":"1","mode":"x"},"scsi1":{"size":"2","mode":"z"}}}`},
 		"relative":    {"src: files/a", fmt.Sprintf(`{"src":%q}`, "dir"+string(filepath.Separator)+"files/a")},
 		"absolute":    {"src: /files/a", `{"src":"/files/a"}`},
+		"no dash":     {"thing: {name: a}", `{"name":"a"}`},
 		"a full name": {"- idem.pve.thing: {name: a}", `{"name":"a"}`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -81,6 +82,7 @@ func TestReadRefuses(t *testing.T) {
 		"syntax":          {"name: a\ntags: a: b", "a.yml:2: not valid YAML"},
 		"tab":             {"disks:\n\tscsi0: {}", "a.yml:2: not valid YAML: the line is indented with a tab"},
 		"fence":           {"```yaml\nname: a\n```", "a.yml:1: not valid YAML: the line is a Markdown fence"},
+		"JSON comment":    {"// web\n{\n  \"name\": \"a\"\n}", "a.yml:1: not valid YAML: // starts no comment"},
 		"no-break gap":    {"name:\u00a0a\ntags: b", "a.yml:1: not valid YAML: the line has a no-break space"},
 		"no-break indent": {"extra:\n\u00a0\u00a0name: b", "a.yml:2: the line has a no-break space"},
 		"Latin-1":         {"name: \xdc", "a.yml: is not UTF-8"},
