@@ -81,6 +81,7 @@ func TestSpellings(t *testing.T) {
 		`{"limit":"0"}`:                   {`"limit": 0`, `"limit": "-0"`},
 		`{"memory":"2048"}`:               {`"memory": 2048`, `"memory": "2G"`, `"memory": "2gib"`, `"memory": "current=2048"`},
 		`{"size":"512G"}`:                 {`"size": 512`, `"size": "512GB"`, `"size": "0.5T"`},
+		`{"size":"100B"}`:                 {`"size": "100b"`},
 		`{"bios":"ovmf"}`:                 {`"bios": "OVMF"`},
 		`{"discard":"on"}`:                {`"discard": true`, `"discard": "on"`, `"discard": 1`},
 		`{"discard":"ignore"}`:            {`"discard": false`, `"discard": "off"`, `"discard": "Ignore"`},

@@ -201,6 +201,9 @@ func size(raw any, bare pve.Size) (pve.Size, error) {
 
 func parseSize(_ *Option, raw any) (any, error) {
 	s, err := size(raw, pve.GiB)
+	if s%pve.KiB != 0 { // without a unit it would be read as GiB
+		return s.String() + "B", err
+	}
 	return s.String(), err
 }
 

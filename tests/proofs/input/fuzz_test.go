@@ -107,7 +107,8 @@ func TestFuzzersForAWhile(t *testing.T) {
 		require.Contains(t, string(listed), "Fuzz")
 		for name := range strings.FieldsSeq(string(listed)) {
 			if strings.HasPrefix(name, "Fuzz") {
-				out, err := exec.CommandContext(t.Context(), "go", "test", "-run", "^$", "-fuzz", "^"+name+"$", "-fuzztime", "15s", pkg).CombinedOutput()
+				out, err := exec.CommandContext(t.Context(), "go", "test", "-run", "^$", "-fuzz", "^"+name+"$",
+					"-fuzztime", "15s", "-fuzzminimizetime", "20x", pkg).CombinedOutput()
 				require.NoError(t, err, "%s", out)
 				t.Logf("%s: %s", name, out[bytes.LastIndex(out, []byte("fuzz: elapsed")):])
 			}
