@@ -126,7 +126,7 @@ func TestSpellings(t *testing.T) {
 func TestBadInput(t *testing.T) {
 	for members, want := range map[string]string{
 		`"coers": 2`:                      "coers: unknown option; did you mean cores?",
-		`"nmae": "a"`:                     "nmae: unknown option; did you mean name?",
+		`"nmae": "a"`:                     "nmae: unknown option; did you mean name?", //nolint:misspell // the slip under test
 		`"id": 100.5`:                     "quote it",
 		`"net0": "virtio"`:                "did you mean networks.net0?",
 		`"ciuser": "ann"`:                 "did you mean cloud_init.user?",

@@ -19,7 +19,7 @@ func TestMistakesAreToldBeforeAnyWrite(t *testing.T) {
 	c := furnished(t)
 	for text, parts := range map[string][]string{
 		`vm: {cores: many}`:         {"cores: ", `"many"`, "whole number"},
-		`vm: {nmae: x}`:             {"nmae: ", "unknown", "did you mean name?"},
+		`vm: {croes: 1}`:            {"croes: ", "unknown", "did you mean cores?"},
 		`vm: {memory: 2 gigs}`:      {"memory: ", "2 gigs", "such as"},
 		`vm: {name: ../web}`:        {"name: ", "../web", "such as web-1"},
 		`vm: {name: "web; reboot"}`: {"name: ", "web; reboot", "such as web-1"},
@@ -136,11 +136,11 @@ func TestInputPastTheLimitsIsRefused(t *testing.T) {
 		}
 	})
 	t.Run("an alias bomb in a site", func(t *testing.T) {
-		site := "- vm: {name: a, tags: &a0 [x]}\n"
+		site := []string{"- vm: {name: a, tags: &a0 [x]}"}
 		for i := 1; i < 40; i++ {
-			site += fmt.Sprintf("- vm: {name: a%d, tags: &a%[1]d [%s]}\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
+			site = append(site, fmt.Sprintf("- vm: {name: a%d, tags: &a%[1]d [%s]}", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9)))
 		}
-		out := program(t, c.Login, site, "apply", "-f", "-")
+		out := program(t, c.Login, strings.Join(site, "\n"), "apply", "-f", "-")
 		assert.Equal(t, 1, out.status)
 		assert.Contains(t, out.stderr, "with its aliases expanded")
 	})

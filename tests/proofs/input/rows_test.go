@@ -124,9 +124,11 @@ func staysText(t *testing.T, c *harness.Cluster, o *option.Option, label string)
 		assert.NotContains(t, strings.Split(r.Path, "/"), "..", "%s: %s %s", label, r.Method, r.Path)
 		assert.NotContains(t, r.Params, "planted", label)
 		for key, values := range r.Params {
-			// A key that is this very option is no property string, and holds any text that PVE takes.
-			if key != o.PVEKey() {
-				assert.NotRegexp(t, `[,\r\n]planted`, values[0], "%s: %s", label, key)
+			if key != o.PVEKey() { // else the key is this very option, and no property string
+				assert.NotContains(t, values[0], ",planted", "%s: %s", label, key)
+			}
+			if !o.Type.Lines {
+				assert.NotRegexp(t, `[\r\n]planted`, values[0], "%s: %s", label, key)
 			}
 		}
 	}
