@@ -45,6 +45,8 @@ func (d *decoder) fields(t Table, path, slot string, raw map[string]any) Values 
 		o := t.Find(name)
 		switch {
 		case d.full():
+		case o == nil && raw[name] == nil && givesSecret(t, raw): // {password: a,b} has a key b
+			d.Addf(path, "a key has no value and is no option; if it is the part of a secret after a comma, quote the secret")
 		case o == nil:
 			d.Addf(Join(path, clip(name)), "unknown option%s", t.Suggest(name))
 		case raw[name] == nil:
@@ -86,6 +88,15 @@ func (d *decoder) complete(t Table, path string, values Values, raw map[string]a
 func given(t Table, o *Option, raw map[string]any) bool {
 	for name, value := range raw {
 		if value != nil && t.Find(name) == o {
+			return true
+		}
+	}
+	return false
+}
+
+func givesSecret(t Table, raw map[string]any) bool {
+	for i := range t {
+		if t[i].Secret && given(t, &t[i], raw) {
 			return true
 		}
 	}

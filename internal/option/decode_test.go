@@ -204,6 +204,7 @@ func TestAllErrorsAtOnce(t *testing.T) {
 func TestSecretsAreNotEchoed(t *testing.T) {
 	for _, members := range []string{
 		`"password": "s3cret"`, `"password": ["s3cret"]`, `"pasword": "s3cret"`, `"codes": ["s3cret"]`,
+		`"password": "what YAML leaves before a comma", "s3cret": null`,
 		`"name": "https://ann:s3cret@example.org"`, `"cloud_init": {"ssh_keys": "PRIVATE KEY s3cret"}`,
 	} {
 		_, err := decode(t, members)
