@@ -38,6 +38,17 @@ func upload(ctx context.Context, t trial) ([]row, error) {
 		}
 		return errors.Join(err, os.Remove(stored))
 	}
+	byCurl := contender{"curl", func() (time.Duration, error) {
+		took, err := curl(ctx, c, source)
+		if err != nil {
+			return 0, err
+		}
+		return took, takeAway()
+	}}
+	// The first upload would also pay for memory that the page cache has never used.
+	if _, err := byCurl.run(); err != nil {
+		return nil, fmt.Errorf("curl: %w", err)
+	}
 	var megabytes series
 	times, err := interleave(t.rounds, contender{"idem.pve", func() (time.Duration, error) {
 		used, err := t.idemPVE(ctx, c, "file", "apply", "storage=local", "src="+source)
@@ -46,13 +57,7 @@ func upload(ctx context.Context, t trial) ([]row, error) {
 		}
 		megabytes = append(megabytes, used.megabytes)
 		return used.took, takeAway()
-	}}, contender{"curl", func() (time.Duration, error) {
-		took, err := curl(ctx, c, source)
-		if err != nil {
-			return 0, err
-		}
-		return took, takeAway()
-	}})
+	}}, byCurl)
 	if err != nil {
 		return nil, err
 	}
