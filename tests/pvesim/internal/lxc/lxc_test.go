@@ -124,17 +124,18 @@ func TestAHalfFailedWriteLeaks(t *testing.T) {
 	require.Empty(t, r.volumes())
 }
 
-func TestPendingWaitsForAStart(t *testing.T) {
-	r := given(t, withData+"start=1 net10=name=eth0,bridge=vmbr0", update+"mp0=nfs:2,mp=/data delete=net10")
-	r.Do("POST lxc/200/status/stop", update+"memory=1024")
-	require.Equal(t, schema.Values{"mp0": "nfs:2,mp=/data"}, r.guest(200).Conf.Pending)
-	require.Contains(t, r.config(200), "net10")
-	require.Len(t, r.volumes(), 2)
+func TestPendingWaitsForAStop(t *testing.T) {
+	for _, action := range []string{"stop", "shutdown", "reboot"} {
+		r := given(t, withData+"start=1 net10=name=eth0,bridge=vmbr0", update+"mp0=nfs:2,mp=/data delete=net10")
+		require.Equal(t, schema.Values{"mp0": "nfs:2,mp=/data"}, r.guest(200).Conf.Pending)
+		require.Contains(t, r.config(200), "net10")
+		require.Len(t, r.volumes(), 2)
 
-	r.Do("POST lxc/200/status/start")
-	require.Equal(t, "nfs:200/vm-200-disk-0.raw,mp=/data,size=2G", r.config(200)["mp0"])
-	require.Equal(t, data, r.config(200)["unused0"])
-	require.NotContains(t, r.config(200), "net10")
+		r.Do("POST lxc/200/status/" + action)
+		require.Equal(t, "nfs:200/vm-200-disk-0.raw,mp=/data,size=2G", r.config(200)["mp0"], action)
+		require.Equal(t, data, r.config(200)["unused0"], action)
+		require.NotContains(t, r.config(200), "net10", action)
+	}
 }
 
 func TestHotplugFailures(t *testing.T) {

@@ -133,7 +133,7 @@ func (m migration) run(r *core.Request) error {
 	}
 	if wasRunning {
 		r.Logf("shutdown CT %d", vmid)
-		if err := halt(r, requestedTimeout(r, 180*time.Second), false); err != nil {
+		if err := m.halt(r, requestedTimeout(r, 180*time.Second), false); err != nil {
 			return err
 		}
 	}

@@ -14,8 +14,8 @@ func (a api) registerPower(c *core.Cluster) {
 	timeout := schema.Int().Min(0)
 	for action, route := range map[string]core.Route{
 		"start":    {Params: schema.Object{"skiplock": flag, "debug": flag}, Run: a.start},
-		"stop":     {Params: schema.Object{"skiplock": flag, "overrule-shutdown": flag.Since(schema.V82)}, Run: stop},
-		"shutdown": {Params: schema.Object{"timeout": timeout, "forceStop": flag}, Run: shutdown},
+		"stop":     {Params: schema.Object{"skiplock": flag, "overrule-shutdown": flag.Since(schema.V82)}, Run: a.stop},
+		"shutdown": {Params: schema.Object{"timeout": timeout, "forceStop": flag}, Run: a.shutdown},
 		"reboot":   {Params: schema.Object{"timeout": timeout}, Run: a.reboot},
 	} {
 		route.Perm = needs("VM.PowerMgmt")
@@ -68,14 +68,11 @@ func (a api) start(r *core.Request) (any, error) {
 	})
 }
 
-// boot applies everybody's pending changes and starts the container. A change that fails stays pending and stops nothing.
+// boot applies what is still pending and starts the container.
 func (a api) boot(r *core.Request, conf *core.Config) error {
 	vmid := r.VMID()
-	if len(conf.Pending)+len(conf.Deletes) > 0 {
-		editor{api: a, r: r, vmid: vmid, conf: conf}.applyPending(func(string) bool { return true })
-		if err := r.Write(core.CT, vmid, conf); err != nil {
-			return err
-		}
+	if err := a.flush(r, conf); err != nil {
+		return err
 	}
 	if err := a.activate(r, conf.Values); err != nil {
 		return err
@@ -103,7 +100,7 @@ func (a api) boot(r *core.Request, conf *core.Config) error {
 
 func errNotRunning(vmid int) error { return core.Errorf("CT %d not running", vmid) }
 
-func stop(r *core.Request) (any, error) {
+func (a api) stop(r *core.Request) (any, error) {
 	vmid, overrule := r.VMID(), r.Params.Bool("overrule-shutdown")
 	switch err := checkSkipLock(r); {
 	case err != nil:
@@ -125,11 +122,11 @@ func stop(r *core.Request) (any, error) {
 		if err := checkPowerLock(r, conf); err != nil {
 			return err
 		}
-		return halt(r, 0, true)
+		return a.halt(r, 0, true)
 	})
 }
 
-func shutdown(r *core.Request) (any, error) {
+func (a api) shutdown(r *core.Request) (any, error) {
 	vmid := r.VMID()
 	switch {
 	case !r.IsRunning(core.CT, vmid):
@@ -141,7 +138,7 @@ func shutdown(r *core.Request) (any, error) {
 		if _, err := loadUnlocked(r, vmid); err != nil {
 			return err
 		}
-		return halt(r, requestedTimeout(r, shutdownTimeout), r.Params.Bool("forceStop"))
+		return a.halt(r, requestedTimeout(r, shutdownTimeout), r.Params.Bool("forceStop"))
 	})
 }
 
@@ -155,7 +152,7 @@ func (a api) reboot(r *core.Request) (any, error) {
 		if !r.IsRunning(core.CT, vmid) {
 			return nil
 		}
-		if err := halt(r, requestedTimeout(r, shutdownTimeout), true); err != nil {
+		if err := a.halt(r, requestedTimeout(r, shutdownTimeout), true); err != nil {
 			return err
 		}
 		conf, err := r.Load(core.CT, vmid)
@@ -173,8 +170,8 @@ func requestedTimeout(r *core.Request, fallback time.Duration) time.Duration {
 	return time.Duration(r.Params.Int("timeout")) * time.Second
 }
 
-// halt asks the container to shut down, and after the timeout kills it or gives up. Pending changes stay pending.
-func halt(r *core.Request, timeout time.Duration, kill bool) error {
+// halt asks the container to shut down, and after the timeout kills it or gives up.
+func (a api) halt(r *core.Request, timeout time.Duration, kill bool) error {
 	if err := r.Work(); err != nil || !r.IsRunning(core.CT, r.VMID()) {
 		return err
 	}
@@ -186,6 +183,24 @@ func halt(r *core.Request, timeout time.Duration, kill bool) error {
 			return core.Errorf("container did not stop")
 		}
 	}
+	return a.powerOff(r)
+}
+
+// powerOff ends the container. LXC's post-stop hook then applies everybody's pending changes.
+func (a api) powerOff(r *core.Request) error {
 	r.SetRunning(r.VMID(), false)
-	return nil
+	conf, err := r.Load(core.CT, r.VMID())
+	if err != nil {
+		return err
+	}
+	return a.flush(r, conf)
+}
+
+// flush applies all that is pending. A change that fails stays pending and stops nothing.
+func (a api) flush(r *core.Request, conf *core.Config) error {
+	if len(conf.Pending)+len(conf.Deletes) == 0 {
+		return nil
+	}
+	editor{api: a, r: r, vmid: r.VMID(), conf: conf}.applyPending(func(string) bool { return true })
+	return r.Write(core.CT, r.VMID(), conf)
 }
