@@ -13,7 +13,7 @@ import (
 // Kind describes containers to the code that plans for any guest.
 var Kind = &guest.Kind{
 	Type: cluster.LXC, Config: guest.WithStates(configOptions), Volumes: volume.Mounts, Foreign: foreignOptions,
-	Complete: nameInterface, Hot: hot, RootOnly: rootOnlyFeatures,
+	Complete: nameInterface, Hot: hot, Review: review, RootOnly: rootOnlyFeatures,
 }
 
 //go:embed examples.yml

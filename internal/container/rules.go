@@ -1,6 +1,7 @@
 package container
 
 import (
+	"fmt"
 	"strings"
 
 	"idem.pve/internal/guest"
@@ -42,4 +43,34 @@ func rootOnlyFeatures(key, before, after string, config func(string) string) str
 		return ""
 	}
 	return "only `nesting` is open to others, so leave out " + strings.Join(others, " and ") + ", or " + guest.LogInAsRoot
+}
+
+func review(r guest.Review) {
+	refuseTwice(r, "net", "name", "networks.%s.name")
+	refuseTwice(r, "mp", "mp", "mounts.%s.path")
+	for _, key := range idem.Keys(r.Config) {
+		if option.SlotPrefix(key) != "net" || !r.Names(key) {
+			continue
+		}
+		fields, _ := pve.ParseProps(r.Config[key], "")
+		for _, gateway := range guest.IdleGateways(fields) {
+			r.Warn("networks.%s.%s stands beside no fixed address; if it is left over, `unset` it", key, gateway)
+		}
+	}
+}
+
+// refuseTwice refuses two slots with one value in a field. PVE stores that, and then one hides the other or the start fails.
+func refuseTwice(r guest.Review, prefix, field, pathFormat string) {
+	first := map[string]string{}
+	for _, key := range idem.Keys(r.Config) {
+		fields, _ := pve.ParseProps(r.Config[key], "volume")
+		value := fields[field]
+		if option.SlotPrefix(key) != prefix || value == "" || value == option.Unknown {
+			continue
+		}
+		if other := first[value]; other != "" && (r.Changes(key) || r.Changes(other)) {
+			r.Refuse(fmt.Sprintf(pathFormat, key), "is %s, and so is that of %s; give each its own", value, other)
+		}
+		first[value] = key
+	}
 }

@@ -39,7 +39,11 @@ func (r *run) Apply(ctx context.Context, step idem.Step) error {
 		return r.restart(ctx, step)
 	}
 	for i, call := range w.calls {
-		if err := r.send(ctx, step, call); err != nil && !r.heldBack(err) {
+		err := r.send(ctx, step, call)
+		if err != nil && lacksBridge(err) {
+			return r.withdrawInterfaces(ctx, step, err)
+		}
+		if err != nil && !r.heldBack(err) {
 			return r.failure(ctx, step, err, i > 0)
 		}
 	}
@@ -68,23 +72,6 @@ func (r *run) recheck(ctx context.Context, w *write) error {
 		return nil
 	}
 	return r.unchanged(ctx)
-}
-
-// heldBack reports whether an error only says that a running VM refused a hot-plug. PVE keeps that change as pending.
-func (r *run) heldBack(err error) bool {
-	e, ok := errors.AsType[*pve.Error](err)
-	if !ok {
-		return false
-	}
-	lines := slices.Concat([]string{e.Message}, e.Log)
-	for _, key := range idem.Keys(e.Fields) {
-		lines = append(lines, key+": "+e.Fields[key])
-	}
-	lines = slices.DeleteFunc(lines, func(line string) bool { return !strings.Contains(line, "hotplug problem") })
-	for _, line := range lines {
-		r.note("the running VM refused a change, which is now pending: %s", strings.TrimSpace(line))
-	}
-	return len(lines) > 0
 }
 
 // overtaken are PVE's words for a write that somebody else has just made needless.
@@ -137,7 +124,7 @@ func (r *run) await(ctx context.Context, w *write) error {
 		return r.awaitConversion(ctx, g)
 	case w.until.node != "":
 		return r.awaitArrival(ctx, g, w.until)
-	case w.until.power != "" && (g.HA || w.until.reboot):
+	case w.until.power != "" && g.HA:
 		return r.awaitPower(ctx, g, w.until.power)
 	}
 	return nil

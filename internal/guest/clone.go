@@ -184,17 +184,15 @@ func (p *planner) predictCopies(storage, format string, full bool) {
 	}
 }
 
-// isLinked reports whether a volume leans on a template's. LVM-thin does not show it, so the task's word counts too.
-func (p *planner) isLinked(v volume.Volume) bool {
-	if p.clone == nil || p.clone.Bool("full") || v.ID.IsCloudInit() || v.ID.Base() != "" {
-		return v.ID.Base() != ""
-	}
-	if p.clone.Has("full") {
+// isLinked reports whether a slot's volume leans on a template's. LVM-thin does not show it, so the task's word counts too.
+func (p *planner) isLinked(slot string, v volume.Volume) bool {
+	if v.ID.Base() != "" {
 		return true
 	}
-	if !p.did("clone") {
+	cloned := p.clone != nil && !p.clone.Bool("full") && (p.clone.Has("full") || p.did("clone"))
+	if !cloned || v.ID.IsCloudInit() || !v.IsFuture() && p.storageType(v.Storage()) != "lvmthin" {
 		return false
 	}
 	source, _ := p.other(p.kind.Type, p.clone.Str("source"), p.node)
-	return source != nil && source.isTemplate()
+	return source != nil && source.isTemplate() && source.Current[slot] != ""
 }

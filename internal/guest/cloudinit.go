@@ -92,3 +92,26 @@ func (p *planner) noteCloudInit() {
 		}
 	}
 }
+
+// reviewSnippets refuses to boot a VM whose snippet is missing: after a restart it would stay down.
+func (p *planner) reviewSnippets() {
+	boots := slices.ContainsFunc(p.steps, func(s idem.Step) bool { return s.Action == "start" || s.Action == "restart" })
+	if !boots || p.settings["cicustom"] == nil {
+		return
+	}
+	custom := p.fieldsOf("cicustom", p.guest.Value("cicustom"))
+	for _, part := range idem.Keys(custom) {
+		id := pve.VolumeID(custom[part])
+		if !id.Valid() {
+			continue
+		}
+		files, err := p.stored(p.guest.Node, id.Storage(), "snippets")
+		if err != nil || files[id] {
+			continue
+		}
+		// Without this privilege PVE lists no snippet at all.
+		if sees, _ := p.holds("/storage/"+id.Storage(), "Datastore.Allocate"); sees {
+			p.prerequisite("cloud_init."+part+"_data", "%s is not on node %s, so the VM could not start; check the name, or put it there with idem.pve.file", id, p.guest.Node)
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 
 	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
+	"idem.pve/pkg/pve"
 )
 
 // Patterns and texts that rows of both guest types use.
@@ -116,4 +117,15 @@ func addressType(fits func(addr netip.Addr, bits int) bool, form string, words .
 			return text
 		},
 	}
+}
+
+// IdleGateways returns the gateways of an interface's fields that stand beside no fixed address.
+func IdleGateways(fields pve.Props) []string {
+	var idle []string
+	for _, family := range []string{"", "6"} {
+		if fields["gw"+family] != "" && slices.Contains([]string{"", "dhcp", "auto"}, fields["ip"+family]) {
+			idle = append(idle, "gw"+family)
+		}
+	}
+	return idle
 }

@@ -15,6 +15,9 @@ import (
 
 // planNew makes the guest that is missing, or says why it cannot.
 func (p *planner) planNew() {
+	if p.nextID && p.args.Has("vmid_range") {
+		p.refuse("vmid_range", "has no effect beside `vmid: next`, which takes PVE's lowest free ID; remove one of the two")
+	}
 	switch {
 	case p.unknownID:
 		p.assumeGuest()
@@ -141,8 +144,12 @@ func (p *planner) planCreate() {
 	if p.kind.isVM() && params["boot"] == "" {
 		g.set("boot", p.defaultBoot(), true)
 	}
-	for key, made := range map[string]string{"smbios1": "uuid=" + option.Unknown, "vmgenid": option.Unknown} {
-		if p.kind.isVM() && params[key] == "" {
+	filledIn := map[string]string{"memory": "512", "swap": "512"}
+	if p.kind.isVM() {
+		filledIn = map[string]string{"smbios1": "uuid=" + option.Unknown, "vmgenid": option.Unknown}
+	}
+	for key, made := range filledIn {
+		if params[key] == "" {
 			g.Current[key] = made
 		}
 	}
@@ -195,11 +202,19 @@ func (p *planner) planDestroy() {
 		p.warn("%s is not called %s, so it is left alone", g.Guest, p.name)
 		return
 	}
+	// It may be the namesake of the guest that an earlier run removed from that node.
+	if p.vmid == 0 && p.args.Has("node") && !strings.EqualFold(p.node, g.Node) && !g.HA && len(p.done) == 0 {
+		p.warn("%s is on %s and not on %s, so it is left alone; to remove it there, give its vmid or leave out `node`", g.Guest, g.Node, p.args.Str("node"))
+		return
+	}
 	if g.Lock == lockSuspended {
 		p.refuse("state", "%s is locked (%s); %s", g.Guest, g.Lock, unlockHint(g.Guest))
 	}
 	step := idem.Step{Action: "delete", Summary: "destroy " + p.label(),
 		Changes: []idem.Change{{Path: "state", Before: statePresent, After: stateAbsent}}}
+	if p.name == "" {
+		step.Summary = "destroy " + g.String() // a freed VMID is reused, so show who has it
+	}
 	for _, slot := range p.slots() {
 		if v := p.volumeIn(slot); v.OwnedBy(g.VMID) {
 			path, _ := p.kind.locate(slot)

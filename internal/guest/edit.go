@@ -80,7 +80,7 @@ func (p *planner) writeConfig(step idem.Step, edits []edit, extra pve.Params, w 
 	if flushes {
 		g.applyPending()
 	}
-	w.calls = p.call(method, params, "config")
+	w.calls, w.keys = p.call(method, params, "config"), keys
 	p.add(step, w)
 }
 
@@ -127,6 +127,8 @@ func (p *planner) owns(key string) bool {
 		named = s.fields
 	} else if w, ok := p.volumes[key]; ok {
 		named = w.Options
+	} else if before == "" && p.args.Sub("cloud_init").Has("storage") && p.kind.isSlot(key) {
+		return p.volumeIn(key).ID.IsCloudInit()
 	} else {
 		return after == "" && slices.Contains(p.args.List("prune"), row.Name)
 	}

@@ -42,8 +42,10 @@ type Review struct {
 	Config map[string]string
 	Args   option.Values
 	Names  func(key string) bool // whether the task names a config key
-	Refuse func(path, format string, args ...any)
-	Warn   func(format string, args ...any)
+	// Changes reports whether the plan gives a key another value.
+	Changes func(key string) bool
+	Refuse  func(path, format string, args ...any)
+	Warn    func(format string, args ...any)
 }
 
 // WithStates returns the table with a `state` in the entries of every collection.

@@ -70,6 +70,9 @@ func (p *planner) checkTake(at string, w volume.Want, source *State, v volume.Vo
 	case source.isUp() && !volume.IsUnused(slot):
 		p.prerequisite(at, "%s runs, and PVE takes no volume from a running guest; stop it first", source.Guest)
 	}
+	if source.Current["protection"] == "1" && p.wanted("protection") != "1" {
+		p.warn("%s: %s leaves the protection of %s; to keep it protected, give this guest `protection: true`", at, v.ID, source.Guest)
+	}
 	snapshots, err := p.snapshots(source.Guest)
 	p.answered(at, err)
 	p.checkSnapshots(at, v.ID, snapshots)
@@ -88,7 +91,7 @@ func (p *planner) take(w volume.Want, source *State, v volume.Volume, hazards []
 	}
 	path, _ := p.kind.locate(w.Slot)
 	params := pve.Params{"target-vmid": strconv.Itoa(g.VMID), p.kind.pick("target-disk", "target-volume"): w.Slot, "target-digest": g.Digest}
-	p.add(idem.Step{Action: "take", Slot: w.Slot, Summary: fmt.Sprintf("take %s of another guest as %s", w.TakeFrom.Slot, w.Slot), Hazards: hazards,
+	p.add(idem.Step{Action: "take", Slot: w.Slot, Summary: fmt.Sprintf("take %s of %s as %s", w.TakeFrom.Slot, w.TakeFrom.Guest, w.Slot), Hazards: hazards,
 		Changes: []idem.Change{{Path: path + ".take_from", After: w.TakeFrom.Slot + " of " + w.TakeFrom.Guest}}},
 		write{calls: p.moveCall(source, w.TakeFrom.Slot, params), waitsOn: &source.Guest, blame: []blame{{w.At("take_from"), "VM.Config.Disk"}}})
 	if v.ID == option.Unknown {
@@ -114,7 +117,8 @@ func (p *planner) planMovesAndGrowth() {
 
 // settled reports whether a move or a resize can reach a slot: PVE sees only what is in effect.
 func (p *planner) settled(w volume.Want, what string) bool {
-	return p.guest.Current[w.Slot] != "" || p.needStopped(cmp.Or(w.Path, "slot"), what+" a disk that is not hot-plugged")
+	inEffect, _ := volume.Parse(p.guest.Current[w.Slot])
+	return inEffect.ID == p.volumeIn(w.Slot).ID || p.needStopped(cmp.Or(w.Path, "slot"), what+" a disk that is not hot-plugged")
 }
 
 func (p *planner) move(w volume.Want, v volume.Volume) {
@@ -137,8 +141,8 @@ func (p *planner) move(w volume.Want, v volume.Volume) {
 	if !movesLive && !p.needStopped(at, "moving this volume") {
 		return
 	}
-	if p.isLinked(v) && !p.clone.Bool("full") {
-		p.refuse(at, "%s is a linked clone on %s, and moving it makes a full copy; to accept that, give the guest `clone: {source: ..., full: true}`",
+	if p.isLinked(w.Slot, v) && !p.clone.Bool("full") {
+		p.refuse(at, "%s is a linked clone on %s, and moving it makes a full copy; to accept that, move it in the guest's own task, with `clone: {source: ..., full: true}`",
 			w.Slot, v.Storage())
 	}
 	p.checkStorage(w.At("storage"), p.guest.Node, storage, w.Format)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"idem.pve/internal/cluster"
@@ -135,8 +136,32 @@ func (r *run) noteBlindness(ctx context.Context) {
 	}
 }
 
+// locateDoomed finds the guest that is to be removed by name. It must never be a namesake: neither
+// once that guest is gone, nor on the next run, when `node` no longer has two to tell apart.
+func (r *run) locateDoomed(ctx context.Context, s search) (finding, error) {
+	if r.first != nil {
+		found, err := r.find(ctx, search{guestType: s.guestType, vmid: r.first.VMID})
+		if g := found.guest; g != nil && g.Name != r.name && g.Lock == "" {
+			found.guest = nil // somebody else has the VMID now
+		}
+		return found, err
+	}
+	found, err := r.find(ctx, s)
+	if g := found.guest; err == nil && g != nil {
+		for _, other := range found.listing.byName[strings.ToLower(r.name)] {
+			if other.HA && other.Name == r.name && other.VMID != g.VMID {
+				return found, fmt.Errorf("name: HA may move %s to any node, so `node` does not tell it from %s; give the VMID of the one to remove", other, g.Guest)
+			}
+		}
+	}
+	return found, err
+}
+
 func (r *run) locateGuest(ctx context.Context) (finding, error) {
 	s := r.search()
+	if r.state == stateAbsent && r.vmid == 0 {
+		return r.locateDoomed(ctx, s)
+	}
 	if r.pinned == nil {
 		return r.find(ctx, s)
 	}

@@ -3,6 +3,7 @@ package guest
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,11 +16,17 @@ import (
 func (p *planner) planMigration() {
 	g, migrate := p.guest, p.args.Sub("migrate")
 	_, inTransit := p.unmarked()
-	if p.node == "" || strings.EqualFold(p.node, g.Node) || g.phantom || !inTransit && !migrate.Bool("enabled") {
+	if p.node == "" || strings.EqualFold(p.node, g.Node) || g.phantom {
 		return
 	}
 	resources, err := p.resources()
 	if !p.answered("node", err) {
+		return
+	}
+	if !inTransit && !migrate.Bool("enabled") {
+		if !slices.ContainsFunc(resources.Nodes, func(node string) bool { return strings.EqualFold(node, p.node) }) {
+			p.warn("node: there is no node %s; %s is on %s, and is managed there", p.node, g.Guest, g.Node)
+		}
 		return
 	}
 	node := p.checkNode(resources)

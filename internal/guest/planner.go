@@ -51,6 +51,7 @@ type write struct {
 	lifts    bool         // we lifted the protection, and owe it back
 	detached pve.VolumeID // the volume that left the step's slot
 	doomed   bool         // and it is to be destroyed
+	keys     []string     // the config keys that were written
 	password bool         // the cloud-init password was written
 }
 
@@ -145,6 +146,8 @@ func (p *planner) review() {
 	if g.phantom {
 		return
 	}
+	p.reviewSpares()
+	p.reviewSnippets()
 	p.reviewBoot()
 	p.reviewWaitForIP()
 	if p.kind.Review == nil {
@@ -158,7 +161,8 @@ func (p *planner) review() {
 		_, isVolume := p.volumes[key]
 		return isVolume || p.settings[key] != nil
 	}
-	p.kind.Review(Review{Config: config, Args: p.args, Names: names, Refuse: p.refuse, Warn: p.warn})
+	changes := func(key string) bool { return names(key) && (p.live.guest == nil || p.live.guest.Value(key) != config[key]) }
+	p.kind.Review(Review{Config: config, Args: p.args, Names: names, Changes: changes, Refuse: p.refuse, Warn: p.warn})
 }
 
 // add appends a step to the plan.
@@ -196,6 +200,11 @@ func (p *planner) did(actions ...string) bool {
 // wrote reports whether the write of a step that is done or planned passes the test.
 func (p *planner) wrote(test func(*write) bool) bool {
 	return slices.ContainsFunc(p.history(), func(s idem.Step) bool { return test(writeOf(s)) })
+}
+
+// holdsBack reports whether a pending key may stay so: the guest runs, or did when this run wrote it.
+func (p *planner) holdsBack(key string) bool {
+	return p.guest.isUp() || slices.ContainsFunc(p.done, func(s idem.Step) bool { return slices.Contains(writeOf(s).keys, key) })
 }
 
 func writeOf(step idem.Step) *write {

@@ -22,22 +22,14 @@ func (p *planner) planStop() {
 	switch {
 	case !p.guest.isUp():
 	case p.state == stateStopped:
-		p.stop(p.flush(), write{})
+		p.stop(p.foreignPending(nil), write{})
 	case p.stopFor != "":
-		hazards := p.flush()
+		hazards := p.foreignPending(nil)
 		if p.state != stateRestarted {
 			hazards = append(hazards, idem.Hazard{Name: hazardRestart, Reason: p.stopFor})
 		}
 		p.stop(hazards, write{resume: !p.args.Bool("template")})
 	}
-}
-
-// flush is foreignPending for a stop, which applies a VM's pending changes but not a container's.
-func (p *planner) flush() []idem.Hazard {
-	if !p.kind.isVM() {
-		return nil
-	}
-	return p.foreignPending(nil)
 }
 
 func (p *planner) stop(hazards []idem.Hazard, w write) {
@@ -46,9 +38,7 @@ func (p *planner) stop(hazards []idem.Hazard, w write) {
 	p.add(idem.Step{Action: "stop", Summary: "shut down " + p.label(), Hazards: hazards,
 		Changes: []idem.Change{{Path: "status", Before: g.Status, After: stopped}}}, w)
 	g.Status = stopped
-	if p.kind.isVM() {
-		g.applyPending()
-	}
+	g.applyPending()
 }
 
 func (p *planner) shutdown() []pve.Call {

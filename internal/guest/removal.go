@@ -2,6 +2,7 @@ package guest
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"idem.pve/internal/option"
@@ -47,7 +48,7 @@ func (p *planner) planReverts() {
 // planFinishes removes what is left of the volumes that were detached on their way out. A stop or restart may have freed them.
 func (p *planner) planFinishes() {
 	for _, step := range p.history() {
-		if w := writeOf(step); w.doomed {
+		if w := writeOf(step); w.doomed && !(volume.Volume{ID: w.detached}).IsFuture() { // future volumes have no ID to tell them apart
 			p.finish(step.Slot, w.detached)
 		}
 	}
@@ -88,8 +89,10 @@ func (p *planner) empty(w volume.Want) {
 	switch {
 	case v.ID == "":
 		return
-	case w.Volume != "" && w.Volume != option.Unknown && w.Volume != v.ID:
-		p.warn("%s: %s holds %s and not %s, so it is left alone", at, w.Slot, v.ID, w.Volume)
+	case volume.IsUnused(w.Slot) && p.live.guest != nil && p.live.guest.Current[w.Slot] != string(v.ID):
+		return // only this plan puts it there, which reviewSpares refuses
+	case p.otherThanDescribed(w, v) != "":
+		p.warn("%s: %s holds %s and not %s, so it is left alone", at, w.Slot, v.ID, p.otherThanDescribed(w, v))
 		return
 	case destroys && !p.kind.isVM() && !volume.IsUnused(w.Slot) && !p.needStopped(at, "destroying a mount point"):
 		return
@@ -111,12 +114,52 @@ func (p *planner) empty(w volume.Want) {
 	}
 	path, _ := p.kind.locate(w.Slot)
 	p.writeConfig(idem.Step{Action: "detach", Slot: w.Slot, Summary: "detach " + w.Slot, Hazards: hazards,
-		Changes: []idem.Change{{Path: path, Before: string(v.ID), After: "(detached)"}}},
+		Changes: []idem.Change{{Path: path, Before: string(v.ID), After: p.afterDetach(w, v)}}},
 		[]edit{p.removal(w.Slot)}, nil, write{detached: v.ID, doomed: w.State == volume.Absent})
 	if w.State == volume.Absent {
 		p.finish(w.Slot, v.ID)
-	} else if spare := g.unusedSlot(v.ID); p.volumes[spare].State == volume.Absent && p.volumes[spare].Volume == "" {
-		p.refuse(at, "%s would become %s, which this task destroys; say `absent` if you mean that, or take %[2]s out of the task", w.Slot, spare)
+	}
+}
+
+func (p *planner) afterDetach(w volume.Want, v volume.Volume) string {
+	if w.State == volume.Detached && v.OwnedBy(p.guest.VMID) && !v.ID.IsCloudInit() {
+		return "(detached, and kept as unused)"
+	}
+	return "(detached)"
+}
+
+// otherThanDescribed returns what an entry that is to be emptied says its slot holds, if it holds something else.
+// An entry for a CD or a loan must never cost the guest a disk of its own.
+func (p *planner) otherThanDescribed(w volume.Want, v volume.Volume) string {
+	switch {
+	case v.ID == option.Unknown:
+	case w.Volume != "" && w.Volume != option.Unknown && w.Volume != v.ID:
+		return string(w.Volume)
+	case w.From != nil && v.OwnedBy(p.guest.VMID):
+		return "a volume of guest " + w.From.Guest
+	case w.CD != "" && !v.IsCD():
+		return "a CD drive"
+	case w.CloudInit && !v.ID.IsCloudInit():
+		return "a cloud-init drive"
+	}
+	return ""
+}
+
+// reviewSpares refuses a plan that puts a volume into an unusedN which the task destroys, at once or when
+// a detach that it asks for takes effect. This run or the next would destroy a volume that was meant to stay.
+func (p *planner) reviewSpares() {
+	later := p.guest.copy()
+	maps.DeleteFunc(later.Deletes, func(slot string, _ bool) bool {
+		w, named := p.volumes[slot]
+		return named && w.State != volume.Detached || !named && (!p.kind.isSlot(slot) || !p.prunes(slot))
+	})
+	later.applyPending()
+	for _, slot := range idem.Keys(p.volumes) {
+		w, id := p.volumes[slot], pve.VolumeID(later.Current[slot])
+		if volume.IsUnused(slot) && id != "" && (w.Volume == "" || w.Volume == id) {
+			p.refuse(cmp.Or(w.Path, "slot"), "%s is being detached and would become %s, which this task destroys; "+
+				"give its own slot `state: absent` if you mean that, or take %[2]s out of the task", id, slot)
+		}
 	}
 }
 

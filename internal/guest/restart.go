@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"path"
 	"strings"
+	"time"
 
 	"idem.pve/internal/module"
 	"idem.pve/pkg/idem"
@@ -40,7 +42,29 @@ func (r *run) restart(ctx context.Context, step idem.Step) error {
 			}
 		}
 	}
-	return r.await(ctx, w)
+	if w.guest.HA {
+		return r.await(ctx, w)
+	}
+	return r.awaitReturn(ctx, step)
+}
+
+// returnGrace is how long PVE's event daemon gets to start a VM that a reboot has brought down.
+const returnGrace = 10 * time.Second
+
+// awaitReturn waits for the guest to run again. The daemon tells nobody if its start fails, so then we try, and learn why.
+func (r *run) awaitReturn(ctx context.Context, step idem.Step) error {
+	g := writeOf(step).guest
+	err := poll(ctx, returnGrace, func() (bool, error) {
+		now, err := r.status(ctx, g)
+		return now.power() != stopped, err
+	})
+	if !errors.Is(err, errTimeout) {
+		return err
+	}
+	if err := r.startAgain(ctx, step, pve.Call{Method: http.MethodPost, Path: g.Path("status", "start")}); err != nil {
+		return fmt.Errorf("%s was shut down, and did not start again: %s: %w", g, step.Summary, err)
+	}
+	return nil
 }
 
 // wentDown reports whether the guest's process has ended although the reply was lost.

@@ -68,7 +68,7 @@ func (p *planner) settingEdit(s *setting) (edit, bool) {
 	want := p.resolve(s, g.latest(s.key))
 	e := edit{key: s.key, path: s.path, send: want, result: want, privilege: s.row.Privilege}
 	switch pending := g.IsPending(s.key); {
-	case p.same(s, want, next) && (!pending || g.isUp()):
+	case p.same(s, want, next) && (!pending || p.holdsBack(s.key)):
 		return e, false
 	case pending && p.same(s, want, current):
 		e.revert, e.changes = true, p.changes(s, next, current)
@@ -205,6 +205,11 @@ func (p *planner) checkRoot(s *setting, before, after string) {
 		}
 	}
 	check(s.path, s.row, before, after)
+	if release := s.row.RootBefore; release != "" && !p.root {
+		if v := p.version(); !v.IsZero() && !v.AtLeast(release) {
+			p.needRoot(s.path, "upgrade to PVE "+release+", or "+LogInAsRoot)
+		}
+	}
 	if s.row.Fields != nil {
 		old, next := p.fieldsOf(s.key, before), p.fieldsOf(s.key, after)
 		for _, key := range idem.Keys(old, next) {
@@ -251,7 +256,7 @@ func (p *planner) unprotect(path, what string, destroys bool) {
 	case s == nil && !destroys:
 		p.refuse(path, "%s is protected, and PVE then blocks %s; "+
 			"add `protection: true` to lift the protection for this edit and put it back", p.guest.Guest, what)
-	case s == nil || keeps && destroys:
+	case s == nil || destroys && s.text != "0":
 		p.refuse(path, "%s is protected against %s; if that is what you want, say `protection: false`", p.guest.Guest, what)
 	default:
 		p.update([]edit{{

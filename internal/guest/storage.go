@@ -96,6 +96,11 @@ func (p *planner) breaks(path string, v volume.Volume, what string, except ...in
 				Reason: fmt.Sprintf("%s: %s is used by %s, and %s would take it away", path, v.ID, use, what)})
 		}
 	}
+	// Its owner may be no guest at all, as with a CSI driver's volumes.
+	if owner := v.ID.Owner(); hazards == nil && !v.OwnedBy(g.VMID) && !slices.Contains(except, owner) {
+		hazards = append(hazards, idem.Hazard{Name: hazardBreakMounts,
+			Reason: fmt.Sprintf("%s: %s is only borrowed, and %s would take it away from its owner", path, v.ID, what)})
+	}
 	if v.ID.IsBase() {
 		p.checkLinkedClones(path, v.ID, users)
 	}

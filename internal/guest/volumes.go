@@ -184,7 +184,7 @@ func (p *planner) alter(w volume.Want) edit {
 	e := edit{send: text, result: text, changes: fieldChanges(path, row, next, wanted)}
 	if pending := g.IsPending(w.Slot); pending && len(differing(row, current, wanted)) == 0 {
 		e.revert = true
-	} else if pending && !g.isUp() {
+	} else if pending && !p.holdsBack(w.Slot) {
 		e.changes = fieldChanges(path, row, current, wanted) // a write failed half way: send its volume again
 	}
 	for i := range e.changes {
@@ -213,6 +213,9 @@ func (p *planner) fits(w volume.Want, have volume.Volume) bool {
 		p.refuse(cmp.Or(w.Path, "slot"), "%s holds %s, and an occupied slot keeps what it has; "+
 			"use a free slot, or first give this one `state: detached`", w.Slot, have.ID)
 		return false
+	}
+	if w.ImportFrom != "" && p.guest.origin != nil {
+		p.refuse(w.At("import_from"), "has no effect, as the clone brings its own %s; use a free slot, or leave out one of the two", w.Slot)
 	}
 	if size, ok := have.Size(); ok && w.PastedSize != 0 && size != w.PastedSize {
 		p.refuse(w.At("size"), "says %s, but %s is %s; beside a volume ID a size is only checked, so to grow it give `size` alone",

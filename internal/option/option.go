@@ -58,6 +58,7 @@ type Option struct {
 	Privilege  string                       // what a write needs, to name the option after a 403
 	RootOnly   string                       // only a root@pam login may write it; the text is the way round
 	RootUnless []string                     // values that are exempt from RootOnly
+	RootBefore string                       // the first PVE release in which others than root@pam may write it
 	CreateOnly bool                         // sent at creation and never compared
 	Fixed      bool                         // compared, but cannot change after creation
 	Keep       bool                         // PVE cannot delete the key, so it cannot be unset

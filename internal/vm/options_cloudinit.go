@@ -26,7 +26,7 @@ var cloudInitOptions = option.Table{
 			Doc: "The DNS servers, if not the node's."},
 		{Name: "searchdomain", Type: option.List, Sep: " ", Hot: option.Always, Privilege: privCloudInit,
 			Doc: "The DNS search domains, if not the node's."},
-		{Name: "upgrade", Key: "ciupgrade", Type: option.Bool, Implied: "1", Hot: option.Always, Privilege: privCloudInit,
+		{Name: "upgrade", RootBefore: "8.1", Key: "ciupgrade", Type: option.Bool, Implied: "1", Hot: option.Always, Privilege: privCloudInit,
 			Doc: "Upgrade the guest's packages at first boot."},
 		{Name: "type", Key: "citype", Type: option.String, Enum: []string{"configdrive2", "nocloud", "opennebula"},
 			Hot: option.Always, Privilege: privCloudInit, Doc: "The drive's layout; left out, it follows `ostype`."},

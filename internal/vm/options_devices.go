@@ -29,7 +29,7 @@ var deviceOptions = option.Table{
 		{Name: "device", Type: option.String, Required: true, Enum: []string{"ich9-intel-hda", "intel-hda", "AC97"}, Doc: "The emulated card."},
 		{Name: "driver", Type: option.String, Enum: []string{"spice", "none"}, Implied: "spice", Doc: "Where the sound goes."},
 	}},
-	{Name: "rng0", Type: option.Props, Privilege: privHardware, Doc: "A source of randomness for the guest.", Fields: option.Table{
+	{Name: "rng0", Type: option.Props, RootBefore: "8.4", Privilege: privHardware, Doc: "A source of randomness for the guest.", Fields: option.Table{
 		// PVE's web interface cannot read a bare source.
 		{Name: "source", Type: option.String, Bare: true, Keyed: true, Required: true,
 			Enum: []string{"/dev/urandom", "/dev/random", "/dev/hwrng"}, Doc: "The node's device to read."},

@@ -55,6 +55,7 @@ func pinnedBefore71(machine string) bool {
 }
 
 func review(r guest.Review) {
+	reviewVCPUs(r)
 	reviewBalloon(r)
 	reviewMemoryHotplug(r)
 	reviewIOThreads(r)
@@ -68,6 +69,14 @@ func reviewIOMMU(r guest.Review) {
 	machine, _ := pve.ParseProps(r.Config["machine"], "type")
 	if r.Names("machine") && machine["viommu"] == "intel" && !strings.Contains(machine["type"], "q35") {
 		r.Refuse("machine.viommu", "is intel, which needs a q35 machine; add `type: q35`, or use virtio")
+	}
+}
+
+func reviewVCPUs(r guest.Review) {
+	count := func(key string) int { return pve.Text(cmp.Or(r.Config[key], "1")).Int() }
+	most := count("cores") * count("sockets")
+	if (r.Changes("vcpus") || r.Changes("cores") || r.Changes("sockets")) && r.Config["smp"] == "" && most > 0 && count("vcpus") > most {
+		r.Refuse("vcpus", "is %d, more than the %d of `cores` times `sockets`, so the VM could not start; lower it, or raise those", count("vcpus"), most)
 	}
 }
 
@@ -92,7 +101,7 @@ func reviewBalloon(r guest.Review) {
 // reviewMemoryHotplug refuses memory that is no whole number of modules. PVE would round it up
 // on a running VM, and fail to start a stopped one.
 func reviewMemoryHotplug(r guest.Review) {
-	if !strings.Contains(r.Config["hotplug"], "memory") || !r.Names("memory") && !r.Names("hotplug") {
+	if !strings.Contains(r.Config["hotplug"], "memory") || !r.Changes("memory") && !r.Changes("hotplug") {
 		return
 	}
 	if !pve.Text(r.Config["numa"]).Bool() {
@@ -134,6 +143,11 @@ func reviewCloudInit(r guest.Review) {
 		}
 	}
 	for _, slot := range idem.Keys(args.Sub("ipconfig")) {
+		key := "ipconfig" + strings.TrimPrefix(slot, "net")
+		fields, _ := pve.ParseProps(r.Config[key], "")
+		if idle := guest.IdleGateways(fields); len(idle) > 0 && r.Changes(key) {
+			r.Refuse("cloud_init.ipconfig."+slot+"."+idle[0], "needs a fixed address beside it, or PVE ignores the whole entry; give one, or `unset` this")
+		}
 		if r.Config[slot] == "" && args.Sub("ipconfig").Sub(slot).Str("state") != "absent" {
 			r.Warn("cloud_init.ipconfig.%s is stored, but has no effect until the VM has networks.%[1]s", slot)
 		}

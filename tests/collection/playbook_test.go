@@ -78,7 +78,7 @@ func TestAdHoc(t *testing.T) {
 		ansible := with(stagedAnsible(t, core), sim.Environ()...)
 		args := []string{"localhost", "-m", "idem.pve.vm", "-a", "name=web cores=2 onboot=yes tags=a,b"}
 
-		assert.Contains(t, runQuietly(t, sim, ansible, "ansible", append(args, "--check")...).Output, "localhost | CHANGED")
+		assert.Contains(t, runQuietly(t, sim, ansible, "ansible", append(args, "--check", "--diff")...).Output, "+ cores: 2")
 		assert.Contains(t, run(t, ansible, "ansible", args...).Output, "localhost | CHANGED")
 		assert.Subset(t, guests(t, sim, "qemu")["web"], map[string]string{"cores": "2", "onboot": "1", "tags": "a;b"})
 		assert.Contains(t, runQuietly(t, sim, ansible, "ansible", args...).Output, "localhost | SUCCESS")

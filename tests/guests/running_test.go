@@ -87,9 +87,9 @@ func TestRunningGuests(t *testing.T) {
 			given: with(web, "PUT qemu/100/config cores=4"), task: `vm: {name: web, state: absent}`, steps: lines{"stop", "delete"}, result: pairs{"pending": "[]"},
 		},
 		"stopping comes first": {given: web, task: `vm: {name: web, cores: 4, state: stopped}`, steps: lines{"stop", "update"}, config: pairs{"cores": "4"}},
-		"a stopped container's pending change is applied": {
+		"a container's stop applies what is pending": {
 			given: with(app, "PUT lxc/100/config nameserver=192.0.2.1"), task: `container: {name: app, nameservers: 192.0.2.1, state: stopped}`,
-			steps: lines{"stop", "update"}, config: pairs{"nameserver": "192.0.2.1"},
+			steps: lines{"stop"}, config: pairs{"nameserver": "192.0.2.1"},
 		},
 		"a template is not made of a running guest": {given: web, task: `vm: {name: web, template: true}`, refused: lines{"allow: [restart]"}},
 		"a paused VM is resumed":                    {given: with(web, "POST qemu/100/status/suspend"), task: `vm: {name: web, state: started}`, steps: lines{"start"}, then: starts(1)},
