@@ -77,7 +77,7 @@ func (r *run) recheck(ctx context.Context, w *write) error {
 // overtaken are PVE's words for a write that somebody else has just made needless.
 var overtaken = []string{
 	"already running", "not running", "convert a template to a template", "already at specified size", "already a pool member",
-	"Configuration file", "target is local node",
+	"Configuration file", "unable to find configuration file", "target is local node",
 }
 
 // failure decides what follows from a failed write. partly says that earlier requests of its step went through.

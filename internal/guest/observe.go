@@ -55,8 +55,7 @@ func (r *run) Observe(ctx context.Context, done []idem.Step) (*Live, error) {
 		if g == nil || !inFlight(g.Lock) {
 			p, err := r.answer(ctx, live, done)
 			r.memo = nil
-			// An observation is no snapshot. If the guest changed in the middle of it, a refusal may rest on a state that never was.
-			if err == nil && g != nil && p.problems.Err() != nil && r.lingered && pve.KindOf(r.unchanged(ctx)) == pve.Stale && torn < maxTorn {
+			if err == nil && g != nil && p.problems.Err() != nil && r.lingered && torn < maxTorn && r.wasTorn(ctx) {
 				torn++
 				continue
 			}
@@ -117,6 +116,14 @@ func (r *run) look(ctx context.Context) (*Live, error) {
 func indexLags(found finding) bool {
 	indexed, ok := found.resources.Guest(found.guest.VMID)
 	return !ok || indexed.Lock != found.guest.Lock
+}
+
+// wasTorn reports whether the guest changed in the middle of an observation, so that a refusal may rest on a state
+// that never was. A handover is waited for, as it takes the volume from one config before it puts it in the other.
+func (r *run) wasTorn(ctx context.Context) bool {
+	g := r.last.Guest
+	_ = r.awaitTasks(ctx, g.Node, func(task pve.UPID) bool { return strings.Contains(task.ID(), ">") && concerns(task, g) }) // else the refusal stands
+	return pve.KindOf(r.unchanged(ctx)) == pve.Stale
 }
 
 // unchanged fails as Stale if the guest's config is no longer the one last observed.
