@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -22,6 +23,12 @@ func (o *outcome) fault(format string, args ...any) {
 }
 
 func (o *outcome) judge() []string {
+	if o.state == "absent" && o.identity["migrate"] != nil && o.identity["vmid"] == nil { // the name on another node is not this guest
+		if !reflect.DeepEqual(o.before, o.after) {
+			o.fault("state: absent touched a guest on another node")
+		}
+		return o.faults
+	}
 	o.checkData()
 	o.checkOthers()
 	if _, exists := o.after.guests[o.vmid]; exists == (o.state == "absent") {
