@@ -21,6 +21,8 @@ type Config struct {
 	Pending map[string]string
 	Deletes map[string]bool // pending deletions; true if one will also destroy the volume
 	Digest  string
+
+	latin1 map[string]bool // see Decode
 }
 
 // Value returns a key's value once everything pending is applied, or "".
@@ -47,13 +49,14 @@ func (c *Config) Clone() Config {
 	maps.Copy(out.Current, c.Current)
 	maps.Copy(out.Pending, c.Pending)
 	maps.Copy(out.Deletes, c.Deletes)
+	maps.Copy(out.latin1, c.latin1)
 	out.Digest = c.Digest
 	return out
 }
 
 // NewConfig returns an empty Config.
 func NewConfig() Config {
-	return Config{Current: map[string]string{}, Pending: map[string]string{}, Deletes: map[string]bool{}}
+	return Config{Current: map[string]string{}, Pending: map[string]string{}, Deletes: map[string]bool{}, latin1: map[string]bool{}}
 }
 
 // ReadConfig reads /pending, since a plain GET of the config shows pending values as if they were applied.
@@ -74,10 +77,10 @@ func ReadConfig(ctx context.Context, client *pve.Client, g Guest) (Config, error
 			continue
 		}
 		if strings.TrimSpace(string(row.Value)) != "" { // an emptied key reads back as one space
-			config.Current[row.Key] = string(row.Value)
+			config.Current[row.Key] = config.decode(row.Key, string(row.Value))
 		}
 		if row.Pending != nil {
-			config.Pending[row.Key] = strings.TrimSpace(string(*row.Pending))
+			config.Pending[row.Key] = strings.TrimSpace(config.decode(row.Key, string(*row.Pending)))
 		}
 		if row.Delete.Int() > 0 {
 			config.Deletes[row.Key] = row.Delete.Int() == 2

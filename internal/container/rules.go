@@ -6,6 +6,7 @@ import (
 
 	"idem.pve/internal/guest"
 	"idem.pve/internal/option"
+	"idem.pve/internal/volume"
 	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
 )
@@ -49,6 +50,10 @@ func review(r guest.Review) {
 	refuseTwice(r, "net", "name", "networks.%s.name")
 	refuseTwice(r, "mp", "mp", "mounts.%s.path")
 	for _, key := range idem.Keys(r.Config) {
+		if v, _ := volume.Parse(r.Config[key]); volume.IsMount(key) && r.Changes(key) && r.Config["unprivileged"] == "1" && pve.Text(v.Props["quota"]).Bool() {
+			path, _ := volume.Mounts.Locate(key)
+			r.Refuse(path+".quota", "would keep an unprivileged container from starting; leave it out")
+		}
 		if option.SlotPrefix(key) != "net" || !r.Names(key) {
 			continue
 		}

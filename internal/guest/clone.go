@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
 	"idem.pve/pkg/idem"
@@ -98,7 +99,7 @@ func (p *planner) copyConfig(source *State) bool {
 		} else {
 			config = map[string]string{}
 			for key, value := range snapshots[name] {
-				config[key] = string(value)
+				config[key], _ = cluster.Decode(key, string(value))
 			}
 		}
 	}

@@ -136,7 +136,7 @@ func (p *planner) planCreate() {
 		if p.waitsForCreation(e, edits) {
 			continue
 		}
-		params[e.key] = e.send
+		params[e.key] = g.Encode(e.key, e.send)
 		g.Current[e.key] = e.result
 		step.Changes = append(step.Changes, e.changes...)
 		w.blame = append(w.blame, blame{e.path, e.privilege})

@@ -59,7 +59,7 @@ func (p *planner) writeConfig(step idem.Step, edits []edit, extra pve.Params, w 
 		case e.send == "":
 			params["delete"] = strings.TrimPrefix(params["delete"]+","+e.key, ",")
 		default:
-			params[e.key] = e.send
+			params[e.key] = g.Encode(e.key, e.send)
 		}
 		if p.kind.isVM() && p.kind.isSlot(e.key) {
 			method = http.MethodPost // a task, as work on a storage may outlast a request

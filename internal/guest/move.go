@@ -205,5 +205,8 @@ func (p *planner) sizeOf(w volume.Want, v volume.Volume) (pve.Size, bool) {
 
 // isRounded reports whether size is what the volume's storage makes of a request for want.
 func (p *planner) isRounded(v volume.Volume, want, size pve.Size) bool {
-	return size == want || size-want < volume.LargestUnit && size <= volume.Rounded(p.storageType(v.Storage()), want)
+	if size == want || !p.kind.isVM() && size == volume.Rounded("lvm", want) { // a container's volume keeps LVM's rounding when it moves
+		return true
+	}
+	return size-want < volume.LargestUnit && size <= volume.Rounded(p.storageType(v.Storage()), want)
 }

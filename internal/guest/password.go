@@ -14,6 +14,7 @@ import (
 	_ "github.com/GehirnInc/crypt/sha512_crypt"
 	"golang.org/x/crypto/bcrypt"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/option"
 	"idem.pve/pkg/idem"
 )
@@ -106,6 +107,7 @@ func (p *planner) storedPassword() (string, error) {
 	dump, err := p.userData(*g)
 	for line := range strings.Lines(dump) {
 		if stored, ok := strings.CutPrefix(strings.TrimSuffix(line, "\n"), "password: "); ok && stored != pveMask {
+			stored, _ = cluster.Decode(passwordKey, stored)
 			return stored, nil
 		}
 	}

@@ -94,6 +94,8 @@ func (p *planner) empty(w volume.Want) {
 	case p.otherThanDescribed(w, v) != "":
 		p.warn("%s: %s holds %s and not %s, so it is left alone", at, w.Slot, v.ID, p.otherThanDescribed(w, v))
 		return
+	case p.kind.isVM() && p.beingReplaced(w.Slot) && !p.needStopped(at, "emptying a slot whose volume is being replaced"):
+		return
 	case destroys && !p.kind.isVM() && !volume.IsUnused(w.Slot) && !p.needStopped(at, "destroying a mount point"):
 		return
 	case pending && g.isUp() && (forced || !destroys):
@@ -119,6 +121,12 @@ func (p *planner) empty(w volume.Want) {
 	if w.State == volume.Absent {
 		p.finish(w.Slot, v.ID)
 	}
+}
+
+// beingReplaced reports whether a slot has one disk in effect and another pending, which a deletion would leave to nobody.
+func (p *planner) beingReplaced(slot string) bool {
+	inEffect, _ := volume.Parse(p.guest.Current[slot])
+	return inEffect.ID != "" && !inEffect.IsCD() && inEffect.ID != p.volumeIn(slot).ID
 }
 
 func (p *planner) afterDetach(w volume.Want, v volume.Volume) string {

@@ -75,12 +75,14 @@ func (p *planner) breaks(path string, v volume.Volume, what string, except ...in
 	if v.IsFuture() || v.Storage() == "" || v.ID.IsCloudInit() || isNew {
 		return nil
 	}
-	if _, err := p.storages(g.Node); !p.answered(path, err) {
-		return nil
-	}
-	node := g.Node
-	if p.isShared(g.Node, v.Storage()) {
-		node = ""
+	node := g.Node // "" for a guest that check mode only assumes
+	if node != "" {
+		if _, err := p.storages(node); !p.answered(path, err) {
+			return nil
+		}
+		if p.isShared(node, v.Storage()) {
+			node = ""
+		}
 	}
 	users, err := p.users(node)
 	if !p.answered(path, err) {

@@ -136,7 +136,7 @@ func parseText(o *Option, raw any) (any, error) {
 
 // canonText drops white space at the end, which PVE removes from a VM and adds to a container.
 func canonText(_ *Option, text string) string {
-	return strings.TrimRight(strings.ReplaceAll(text, "\r\n", "\n"), " \t\r\n\f\v")
+	return strings.TrimRightFunc(strings.ReplaceAll(text, "\r\n", "\n"), unicode.IsSpace)
 }
 
 func parseBool(_ *Option, raw any) (any, error) {

@@ -56,6 +56,13 @@ func TestOnlyWhatIsMeantIsDestroyed(t *testing.T) {
 			task:  `container: {vmid: 100, clone: base, mounts: {mp1: {state: absent}, mp2: {state: detached}}}`,
 			steps: lines{"clone", "detach mp1", "delete mp1", "detach mp2"},
 		},
+		"a pending replacement is not left to nobody": {
+			given: lines{"vm 100 hotplug=network sata1=local-lvm:2", "start vm 100", "POST qemu/100/config sata1=nfs:2"},
+			task:  `disk: {guest: 100, slot: sata1, state: absent}`, refused: lines{"allow: [restart]"},
+		},
+		"a handover to a guest that an earlier task makes is previewed": {
+			sim: threeNodes, given: two, task: `disk: {guest: new, slot: scsi1, take_from: {guest: 200, slot: scsi1}}`, missing: lines{"there is no VM new"},
+		},
 		"a volume whose replacement is pending is not grown": {
 			given: lines{"vm 100 hotplug=network sata1=local-lvm:2", "start vm 100", "POST qemu/100/config sata1=nfs:2"},
 			task:  `disk: {guest: 100, slot: sata1, size: 3G}`, refused: lines{"allow: [restart]"},
@@ -77,7 +84,8 @@ func TestNoRestartThatCannotComeBack(t *testing.T) {
 			given: lines{"ct 100 net0=name=eth0,bridge=vmbr0 mp0=nfs:1,mp=/a"},
 			task:  `container: {vmid: 100, networks: {net1: {name: eth0}}, mounts: {mp1: {storage: nfs, size: 1, path: /a}}}`, refused: lines{"net1.name", "mp1.path"},
 		},
-		"too many vcpus": {given: web, task: `vm: {vmid: 100, vcpus: 8, allow: [restart]}`, refused: lines{"vcpus: is 8"}},
+		"a quota without privileges": {given: lines{"ct 100 unprivileged=1"}, task: `container: {vmid: 100, rootfs: {quota: true}}`, refused: lines{"rootfs.quota"}},
+		"too many vcpus":             {given: web, task: `vm: {vmid: 100, vcpus: 8, allow: [restart]}`, refused: lines{"vcpus: is 8"}},
 	})
 }
 

@@ -95,7 +95,11 @@ func TestDisks(t *testing.T) {
 			refused: lines{"mbps_max: has no effect without `mbps`", "iops_rd: cannot stand beside `iops`"},
 		},
 		"a burst beside the limit that is there": {given: lines{"vm 100 scsi0=nfs:1,mbps=5"}, task: `disk: {guest: 100, slot: scsi0, mbps_max: 9}`, steps: lines{"update scsi0"}},
-		"a TPM's version is fixed":               {given: lines{"vm 100 tpmstate0=nfs:1"}, task: `disk: {guest: 100, slot: tpmstate0, version: v2.0}`, refused: lines{"is v1.2"}},
+		"a size that LVM rounded up settles after a move": {
+			given: lines{"ct 100", `disk: {guest: 100, slot: mp0, storage: local-lvm, size: 33M, path: /m}`},
+			task:  `disk: {guest: 100, slot: mp0, storage: nfs, size: 33M}`, steps: lines{"move mp0"},
+		},
+		"a TPM's version is fixed": {given: lines{"vm 100 tpmstate0=nfs:1"}, task: `disk: {guest: 100, slot: tpmstate0, version: v2.0}`, refused: lines{"is v1.2"}},
 		"a disk outside the boot order": {
 			given: lines{"vm 100"}, task: `disk: {guest: 100, slot: scsi0, storage: nfs, size: 1}`, steps: lines{"update scsi0"}, warns: lines{"none is in its boot order"},
 		},
