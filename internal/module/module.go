@@ -42,14 +42,17 @@ type Task interface {
 	Links() Links
 }
 
-// Links name things by strings such as "guest:web", "guest:100", "slot:web/scsi1" and "file:local:iso/a.iso".
-// Two tasks mean the same thing if the strings are equal.
+// Links name things by strings such as "guest:qemu/web", "guest:100" and "file:local:iso/a.iso", and a part of
+// one as in "guest:100#scsi1". Two tasks mean the same thing if the strings are equal.
 type Links struct {
-	Label    string   // for people: "vm web"
-	Identity []string // what the task manages; two tasks with one of these in common are an error
-	Provides []string // further names by which others may refer to it
-	Needs    []string // what must come first, if a task provides it
-	Removes  bool     // it removes its resource, so it comes after the tasks that need it
+	Label    string    // for people: "vm web"
+	Identity []string  // what the task manages; two tasks with one of these in common are an error
+	Provides []string  // further names by which others may refer to it
+	Alias    [2]string // the name and the ID of its resource, if both are known
+	Needs    []string  // what it wants after a task provides it, and before one takes it away
+	Uses     []string  // what it has already, so that only taking it away must wait
+	Drops    []string  // what it takes away
+	Removes  bool      // it takes away its whole resource: Identity and Provides too
 }
 
 // A Result is what a task did, or in check mode would do.
@@ -58,6 +61,7 @@ type Result struct {
 	Steps    []idem.Step
 	Warnings []string
 	Facts    map[string]any // one value for each of the module's Returns
+	Links    *Links         // in the plan of a site, the task's links as the cluster shows them; nil if it showed nothing
 }
 
 // A Spec is the arguments that describe a live resource.
