@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"idem.pve/tests/pvesim/internal/schema"
 )
@@ -189,6 +190,7 @@ func (c *Config) asReadBack(kind *Kind) (*Config, error) {
 	for _, name := range SortedKeys(stored.Snapshots) {
 		sections = append(sections, stored.Snapshots[name])
 	}
+	readBackAsLatin1(sections)
 	file := fmt.Appendln(nil, stored.DeleteList(), SortedKeys(stored.Snapshots))
 	for i, section := range sections {
 		delete(section, "digest")
@@ -206,6 +208,33 @@ func (c *Config) asReadBack(kind *Kind) (*Config, error) {
 	sum := sha1.Sum(file)
 	stored.Digest = hex.EncodeToString(sum[:])
 	return stored, nil
+}
+
+// readBackAsLatin1 garbles text as PVE does. It reads the file as Latin-1, and writes it so unless a character
+// does not fit: then it writes all of it as UTF-8. Descriptions have an encoding of their own.
+func readBackAsLatin1(sections []schema.Values) {
+	wide := false
+	for _, section := range sections {
+		for key, value := range section {
+			wide = wide || key != "description" && strings.ContainsFunc(value, func(r rune) bool { return r > unicode.MaxLatin1 })
+		}
+	}
+	for _, section := range sections {
+		for key, value := range section {
+			if wide && key != "description" {
+				section[key] = AsLatin1(value)
+			}
+		}
+	}
+}
+
+// AsLatin1 takes each byte for a character, as Perl does with text that nothing has decoded.
+func AsLatin1(text string) string {
+	characters := make([]rune, len(text))
+	for i := range len(text) {
+		characters[i] = rune(text[i])
+	}
+	return string(characters)
 }
 
 func readBackValue(kind *Kind, section schema.Values, key string) error {
@@ -230,7 +259,7 @@ func readBackDescription(kind *Kind, section schema.Values, pending bool) {
 			delete(section, "description")
 		}
 	case kind == VM:
-		section["description"] = strings.TrimRight(text, whiteSpace)
+		section["description"] = strings.TrimRightFunc(text, unicode.IsSpace)
 	default:
 		section["description"] = text + "\n"
 	}

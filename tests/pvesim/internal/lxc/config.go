@@ -1,6 +1,7 @@
 package lxc
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,7 +83,7 @@ func requestedOptions(r *core.Request) schema.Values {
 		}
 	}
 	if set.Has("cpuunits") {
-		set["cpuunits"] = strconv.Itoa(min(max(set.Int("cpuunits"), 1), 10000)) // the range of cgroup v2
+		set["cpuunits"] = strconv.Itoa(min(set.Int("cpuunits"), 10000)) // the limit of cgroup v2
 	}
 	return set
 }
@@ -106,13 +107,21 @@ func (a api) update(r *core.Request) error {
 		case err != nil:
 			return err
 		case len(problems) == 0:
-			return r.Write(core.CT, vmid, conf)
+			return cmp.Or(r.Write(core.CT, vmid, conf), checkArch(conf))
 		case r.Version < schema.V83:
 			warn(r, r.Write(core.CT, vmid, conf))
 		}
 		// Nothing is saved, so a volume that was allocated for another key is leaked.
 		return core.BadParams(problems)
 	})
+}
+
+// checkArch fails as PVE does when it writes LXC's own config: after each update, and before each start.
+func checkArch(conf *core.Config) error {
+	if !conf.Values.Has("arch") {
+		return core.Errorf("missing 'arch' - internal error at /usr/share/perl5/PVE/LXC.pm line 729.")
+	}
+	return nil
 }
 
 func (a api) checkUpdate(r *core.Request, conf *core.Config, c change) error {

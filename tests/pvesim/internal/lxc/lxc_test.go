@@ -300,3 +300,19 @@ func TestValuesAreChecked(t *testing.T) {
 		r.Refuses(update+option, text)
 	}
 }
+
+func TestCPUUnitsHaveOnlyAnUpperLimit(t *testing.T) {
+	r := given(t, withData)
+	for given, want := range map[string]string{"0": "0", "20000": "10000"} {
+		r.Do(update + "cpuunits=" + given)
+		require.Equal(t, want, r.config(200)["cpuunits"])
+	}
+}
+
+func TestAContainerNeedsItsArchitecture(t *testing.T) {
+	r := given(t, withData)
+	r.Refuses(update+"delete=arch", "missing 'arch'")
+	require.NotContains(t, r.config(200), "arch")
+	r.Refuses("POST lxc/200/status/start", "missing 'arch'")
+	r.Do(update+"arch=amd64", "POST lxc/200/status/start")
+}

@@ -1,6 +1,7 @@
 package lxc
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -71,7 +72,7 @@ func (a api) start(r *core.Request) (any, error) {
 // boot applies what is still pending and starts the container.
 func (a api) boot(r *core.Request, conf *core.Config) error {
 	vmid := r.VMID()
-	if err := a.flush(r, conf); err != nil {
+	if err := cmp.Or(a.flush(r, conf), checkArch(conf)); err != nil {
 		return err
 	}
 	if err := a.activate(r, conf.Values); err != nil {

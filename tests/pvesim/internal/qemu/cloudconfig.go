@@ -39,7 +39,7 @@ func userData(vmid int, conf schema.Values) string {
 		d.line("ssh_authorized_keys:")
 	}
 	for _, key := range sshKeyLines(conf["sshkeys"]) {
-		d.line("  - %s", key)
+		d.line("  - %s", core.AsLatin1(key))
 	}
 	d.line("chpasswd:\n  expire: False")
 	if conf["ciuser"] != "root" {

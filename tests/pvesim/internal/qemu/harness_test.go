@@ -62,7 +62,7 @@ func (p pve) as(privileges map[string]string) pve {
 }
 
 func (p pve) send(request string) (any, *core.Task, error) {
-	words := strings.Fields(request)
+	words := strings.FieldsFunc(request, func(r rune) bool { return r == ' ' })
 	call := core.Call{Method: words[0], Path: words[1], Params: url.Values{}, User: p.user, Fault: p.fault}
 	if !strings.HasPrefix(call.Path, "/nodes") {
 		call.Path = "/nodes/pve1/qemu" + call.Path

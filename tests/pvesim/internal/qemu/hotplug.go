@@ -218,5 +218,6 @@ func (h hotplug) changeDrive(d drive) error {
 		}
 		return h.detach(h.conf, old)
 	}
-	return pendingUnless(h.can("disk") && among(family(d.key), "scsi virtio"))
+	return cmp.Or(pendingUnless(h.can("disk") && among(family(d.key), "scsi virtio")),
+		failIf(among(d.file(), "none cdrom"), "unable to parse volume ID '%s'", d.file()))
 }

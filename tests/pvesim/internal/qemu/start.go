@@ -179,10 +179,17 @@ func checkMemoryLayout(conf schema.Values) error {
 
 // checkNIC fails where plugging a NIC into its bridge would.
 func (v vm) checkNIC(key string, nic schema.Values) error {
+	mtu, virtio := nic.Int("mtu"), nic["model"] == "virtio"
+	switch {
+	case !nic.Has("mtu") || v.Version < schema.V90:
+	case !nic.Has("bridge"):
+		v.Warnf("netdev %s: ignoring MTU '%d', no bridge configured", key, mtu)
+	case !virtio:
+		v.Warnf("netdev %s: ignoring MTU '%d', not using VirtIO", key, mtu)
+	}
 	if !nic.Has("bridge") {
 		return nil
 	}
-	mtu, virtio := nic.Int("mtu"), nic["model"] == "virtio"
 	return cmp.Or(
 		failIf(!slices.Contains(v.Node.Bridges, nic["bridge"]), "bridge '%s' does not exist", nic["bridge"]),
 		failIf(virtio && mtu > 1 && mtu < 576, "netdev %s: MTU '%d' is smaller than the IP minimum MTU '576'", key, mtu),

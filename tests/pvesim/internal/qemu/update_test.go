@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"idem.pve/tests/pvesim/internal/core"
 	"idem.pve/tests/pvesim/internal/schema"
@@ -70,6 +71,7 @@ func TestFailedHotplugStaysPendingAndTheRestApplies(t *testing.T) {
 	p.fails("PUT /100/config delete=scsi0 name=a", "scsi0: hotplug problem - can't unplug bootdisk 'scsi0'")
 	p.fails("PUT /100/config sata0=local-lvm:1", "sata0: hotplug problem - can't unplug device 'sata0'")
 	p.fails("PUT /100/config scsi1=none", "unable to change media type")
+	p.fails("PUT /100/config scsi2=none,media=cdrom", "scsi2: hotplug problem - unable to parse volume ID 'none'")
 	p.change(100, func(g *core.Guest) { g.RefuseUnplug = true })
 	p.fails("PUT /100/config delete=scsi1", "still busy in guest?")
 	assert.Equal(t, "a", p.values(100)["name"])
@@ -81,6 +83,11 @@ func TestStoredValues(t *testing.T) {
 		{"cpuunits=20000", "cpuunits", "10000"},
 		{"smp=2", "sockets", "2"},
 		{`ciuser="quoted"`, "ciuser", "quoted"},
+		{"ciuser=José", "ciuser", "José"},
+		{"ciuser=€", "ciuser", "â\u0082¬"},
+		{"ciuser=é description=€", "ciuser", "é"},
+		{"ciuser=voilÃ\u00a0", "ciuser", "voilÃ\u00a0"},
+		{"description=pasted\u00a0", "description", "pasted"},
 		{"ostype=win11", "machine", "pc-i440fx-10.1"},
 		{"ostype=win11 machine=q35", "machine", "q35"},
 		{"scsi1=local-lvm:1,bps=1048576", "scsi1", "local-lvm:vm-100-disk-1,mbps=0.000,size=1G"},
@@ -200,4 +207,19 @@ func TestNoOwnerCheckOnMoveOrTemplate(t *testing.T) {
 	p.volumes("/nfs:101/vm-101-disk-0.raw")
 	p = given(t, "POST / vmid=100 scsi0=local-lvm:1", borrower, "POST /101/template")
 	p.volumes("pve1/local-lvm:base-100-disk-0")
+}
+
+func TestAnIgnoredMTUIsAWarning(t *testing.T) {
+	for nic, want := range map[string]string{"virtio,bridge=vmbr0": "OK", "e1000,bridge=vmbr0": "WARNINGS: 1", "virtio": "WARNINGS: 1"} {
+		p := given(t, "POST / vmid=100 net0="+nic+",mtu=1400")
+		_, task, err := p.send("POST /100/status/start")
+		require.NoError(t, err)
+		<-task.Done()
+		assert.Equal(t, want, task.Exit, nic)
+	}
+}
+
+func TestOneWideCharacterGarblesTheOtherKeys(t *testing.T) {
+	p := given(t, "POST / vmid=100 ciuser=é description=é", "PUT /100/config args=€")
+	assert.Subset(t, p.values(100), schema.Values{"ciuser": "Ã©", "description": "é"})
 }
