@@ -51,6 +51,7 @@ class Action(ActionBase):
             raise AnsibleActionFail("Check mode and async cannot be used on the same task.")
 
         args: Values = json.loads(json.dumps(self._task.args, default=_plain))
+        _require_text(args)
         args["_idem_module"] = self.module
         decrypted = None
         try:
@@ -77,13 +78,16 @@ class Action(ActionBase):
     def _provide_src(self, args: Values) -> str | None:
         """Points `src` at a file that the program can read. Returns the decrypted copy, if it took one."""
         written = args["_idem_src_name"] = args["src"]
-        if args.get("state") == "absent":  # only the name matters
+        if "://" in written:  # which may hold a password, so it is not repeated
+            raise AnsibleActionFail("src: is a URL, and src is a file on the controller. Give it as `url`.")
+        if str(args.get("state")).strip().lower() == "absent":  # only the name matters
             return None
         try:
             found = self._find_src(written)
         except AnsibleFileNotFound as error:
             if not self._task.check_mode:
-                raise AnsibleActionFail(f"src: {error}") from None
+                places = ", ".join(dict.fromkeys(getattr(error, "paths", None) or [written]))
+                raise AnsibleActionFail(f"src: the controller has no {written}. Looked for: {places}") from None
             # An earlier task may make it. The program must find it missing too, and not a namesake on the target.
             args["src"] = os.path.join(constants.DEFAULT_LOCAL_TMP, "missing", written.lstrip("/"))
             return None
@@ -191,6 +195,16 @@ class Action(ActionBase):
             f"ansible.legacy.{path.stem}", args, task_vars=task_vars, wrap_async=bool(self._task.async_val)
         )
         return result
+
+
+def _require_text(args: Values) -> None:
+    """Refuses the bytes that a filter such as b64decode smuggles into a string. JSON would replace them."""
+    for name, value in args.items():
+        try:
+            json.dumps(value, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            remedy = "Put it in a file, and give that as `src`." if name == "content" else "Give it in UTF-8."
+            raise AnsibleActionFail(f"{name}: holds bytes that are not text. {remedy}") from None
 
 
 def _plain(value: object) -> object:

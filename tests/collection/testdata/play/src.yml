@@ -25,22 +25,29 @@
       idem.pve.file: {content: "{{ vaulted_text }}", name: inline.yml}
 
     - name: Removal needs only the name
-      idem.pve.file: {src: gone/user.yaml, state: absent}
+      idem.pve.file: {src: gone/user.yaml, state: Absent}
 
     - name: A preview allows for an earlier task that makes the file
       idem.pve.file: {src: not-there.yaml}
       check_mode: true
       changed_when: false
 
-    - name: A missing file and a folder
+    - name: Content that is no text
+      idem.pve.file: {content: "{{ 'AP/+gA==' | b64decode }}", name: binary.yml}
+      register: binary
+      ignore_errors: true
+
+    - name: A missing file, a folder and a URL
       idem.pve.file:
         src: "{{ item }}"
-      loop: [not-there.yaml, nested]
+      loop: [not-there.yaml, nested, "http://bob:secret@127.0.0.1/a.yml"]
       register: refused
       ignore_errors: true
 
-    - name: Both say what is wrong
+    - name: All say what is wrong
       ansible.builtin.assert:
         that:
           - playbook_dir ~ '/files/not-there.yaml' in refused.results[0].msg
           - "'is not a file' in refused.results[1].msg"
+          - "'`url`' in refused.results[2].msg and 'secret' not in refused.results[2].msg"
+          - "'not text' in binary.msg"
