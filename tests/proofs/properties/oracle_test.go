@@ -178,7 +178,8 @@ func (o *outcome) followsFromPVE(key string) bool {
 	case key == "boot" && o.settings[key] == nil: // it drops what is removed, and appends a CD drive
 		devices := func(v view) []string {
 			return slices.DeleteFunc(words(strings.TrimPrefix(v.next()[key], "order=")), func(device string) bool {
-				return is.next()[device] == "" || strings.HasPrefix(device, "ide")
+				rescued := was.current[device] != "" && was.next()[device] == "" // it gets its place back
+				return is.next()[device] == "" || rescued || strings.HasPrefix(device, "ide")
 			})
 		}
 		return slices.Equal(devices(was), devices(is))
