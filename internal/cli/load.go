@@ -49,6 +49,9 @@ func (a *app) load(t tasks, check bool) (*work, error) {
 	var valid []site.Entry
 	for _, entry := range w.entries {
 		j, err := job.Load(entry.Module, entry.Args, option.Input{Check: check, Getenv: os.Getenv})
+		if err == nil {
+			err = checkPaths(j)
+		}
 		for _, fault := range locate(entry, j.Fail(err)) {
 			errs = append(errs, errors.New(fault))
 		}
@@ -59,6 +62,24 @@ func (a *app) load(t tasks, check bool) (*work, error) {
 	var err error
 	w.site, err = site.New(valid)
 	return w, errors.Join(append(errs, err)...)
+}
+
+// checkPaths refuses a local source that is missing. A playbook's earlier task may make one, but no entry can.
+func checkPaths(j *job.Job) error {
+	var problems option.Problems
+	for i := range j.Module.Options {
+		row := &j.Module.Options[i]
+		if row.Type != option.LocalPath || !j.Args.Has(row.Name) || j.Links.Removes {
+			continue
+		}
+		if info, err := os.Stat(j.Args.Str(row.Name)); err != nil {
+			problems.Addf(row.Name, "cannot read %s: %v; a relative path starts at the spec's folder, or else at the current one",
+				j.Args.Str(row.Name), errors.Unwrap(err))
+		} else if info.IsDir() {
+			problems.Addf(row.Name, "%s is a folder; name one file", j.Args.Str(row.Name))
+		}
+	}
+	return problems.Err()
 }
 
 func (a *app) read(path string) ([]*spec.Entry, error) {

@@ -2,8 +2,11 @@ package guest
 
 import (
 	"cmp"
+	"errors"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"idem.pve/internal/module"
 	"idem.pve/internal/volume"
@@ -11,68 +14,254 @@ import (
 	"idem.pve/pkg/pve"
 )
 
+// The parts of a guest that links name, beside its slots.
+const (
+	partConfig   = "config"   // what a clone must wait for
+	partVolumes  = "volumes"  // what a clone must not come too late for
+	partFilled   = "filled"   // a slot that a disk task fills
+	partPrunable = "prunable" // one that prune would empty again
+	partSpare    = "spare"    // a volume that is being detached, to be kept
+)
+
 // Links implements module.Task.
 func (d *Desired) Links() module.Links {
-	id := strconv.Itoa(d.vmid)
-	links := module.Links{Label: d.kind.pick("vm ", "container ") + cmp.Or(d.name, id), Removes: d.state == stateAbsent, Needs: d.needs()}
-	// Namesakes are different guests if they have different VMIDs, so the name is then no identity.
-	if d.vmid == 0 {
-		links.Identity = d.linksAs(d.name)
-	} else if links.Identity = d.linksAs(id); d.name != "" {
-		links.Provides = d.linksAs(d.name)
-	}
+	links := d.linksAs(d.vmid, d.name)
+	d.addReferences(&links, nil)
 	if d.isSlotTask() {
-		links.Label = "disk " + cmp.Or(d.name, id) + "/" + idem.Keys(d.volumes)[0]
-		links.Needs, links.Identity = append(links.Needs, links.Identity[0]), links.Identity[1:]
+		links.Provides = append(links.Provides, parts(d.linkNames(d.vmid, d.name), partConfig)...)
 	}
 	return links
 }
 
-// linksAs returns the links to the guest and to each slot that the task names.
-func (d *Desired) linksAs(ref string) []string {
-	links := []string{guestLink(d.kind.Type, ref)}
-	for _, slot := range idem.Keys(d.volumes) {
-		links = append(links, slotLink(ref, slot))
+// linkNames returns the links to the guest. Namesakes are different guests, so the VMID comes first.
+func (d *Desired) linkNames(vmid int, name string) []string {
+	var names []string
+	if vmid != 0 {
+		names = append(names, guestLink(d.kind.Type, strconv.Itoa(vmid)))
+	}
+	if name != "" || vmid == 0 {
+		names = append(names, guestLink(d.kind.Type, name))
+	}
+	return names
+}
+
+// linksAs returns the links to what the task manages, if its guest has that VMID and name.
+func (d *Desired) linksAs(vmid int, name string) module.Links {
+	ref, names, slots := cmp.Or(d.name, strconv.Itoa(d.vmid)), d.linkNames(vmid, name), idem.Keys(d.volumes)
+	links := module.Links{Identity: parts(names[:1], slots...), Provides: parts(names[1:], slots...), Excludes: d.excludes(names)}
+	if len(names) > 1 {
+		links.Alias = [2]string{names[1], names[0]}
+	}
+	if !d.isSlotTask() {
+		links.Label, links.Removes = d.kind.pick("vm ", "container ")+ref, d.state == stateAbsent
+		links.Identity, links.Provides = append(links.Identity, names[0]), append(links.Provides, names[1:]...)
+		return links
+	}
+	links.Label, links.Needs = "disk "+ref+"/"+slots[0], names[:1:1]
+	switch w := d.volumes[slots[0]]; {
+	case w.State != volume.Present:
+		links.Drops = parts(names, w.Slot)
+	case volume.IsFirmware(w.Slot) || w.Slot == "rootfs" || w.CloudInit || w.From != nil || w.Volume.Owner() != 0 && w.Volume.Owner() != vmid:
+		links.Provides = append(links.Provides, parts(names, partFilled)...)
+	default:
+		links.Provides = append(links.Provides, parts(names, partFilled, partPrunable)...)
 	}
 	return links
 }
 
-// needs returns the links to the files, guests and volumes that the task refers to.
-func (d *Desired) needs() []string {
-	var needs []string
-	ids := []pve.VolumeID{pve.VolumeID(d.args.Str("ostemplate")), pve.VolumeID(d.args.Str("hookscript"))}
-	if snippets := d.settings["cicustom"]; snippets != nil {
-		for _, id := range snippets.fields {
-			ids = append(ids, pve.VolumeID(id))
+// excludes returns what the task would undo, on this run or the next, if another entry did it to the guest.
+func (d *Desired) excludes(names []string) map[string]string {
+	if d.state == stateAbsent {
+		return map[string]string{names[0] + "#" + partFilled: "which removes its guest; take this entry out, or give it `state: absent`"}
+	}
+	reasons := map[string]string{}
+	for _, name := range names {
+		if slices.Contains(d.args.List("prune"), d.kind.pick("disks", "mounts")) {
+			reasons[name+"#"+partPrunable] = "whose `prune` would detach it on every run; move it into that entry, or drop `prune`"
 		}
-	}
-	if d.clone != nil {
-		needs = append(needs, guestLink(d.kind.Type, d.clone.Str("source")))
-	}
-	for _, w := range d.volumes {
-		ids = append(ids, w.Volume, w.CD, w.ImportFrom)
-		for _, ref := range []*volume.Ref{w.From, w.TakeFrom} {
-			if ref != nil {
-				needs = append(needs, guestLink(d.kind.typeOf(ref.Slot), ref.Guest), slotLink(ref.Guest, ref.Slot))
+		for slot, w := range d.volumes {
+			if volume.IsUnused(slot) && w.Volume == "" {
+				reasons[name+"#"+partSpare] = "which destroys an unusedN, where the volume that it detaches may land; give that one its `volume`"
 			}
 		}
 	}
-	for _, id := range ids {
-		if owner := id.Owner(); owner == 0 && id.Valid() {
-			needs = append(needs, "file:"+string(id))
-		} else if owner != 0 && owner != d.vmid {
-			needs = append(needs, "guest:"+strconv.Itoa(owner))
+	return reasons
+}
+
+// addReferences adds the files, guests and volumes that the task names. g is the guest, if it is known to exist.
+func (d *Desired) addReferences(links *module.Links, g *State) {
+	refer := func(met bool, names ...string) {
+		if met || links.Removes {
+			links.Uses = append(links.Uses, names...)
+		} else {
+			links.Needs = append(links.Needs, names...)
 		}
 	}
-	slices.Sort(needs)
-	return slices.Compact(needs)
+	refer(false, volumeLinks(d.args.Str("ostemplate"))...)
+	refer(false, volumeLinks(d.args.Str("hookscript"))...)
+	if snippets := d.settings["cicustom"]; snippets != nil {
+		for _, key := range idem.Keys(snippets.fields) {
+			refer(false, volumeLinks(snippets.fields[key])...)
+		}
+	}
+	if d.clone != nil {
+		source := []string{guestLink(d.kind.Type, d.clone.Str("source"))}
+		if refer(g != nil, source...); g == nil && !links.Removes {
+			refer(false, parts(source, partConfig, partVolumes)...)
+		}
+	}
+	for _, slot := range idem.Keys(d.volumes) {
+		w := d.volumes[slot]
+		met := w.State != volume.Present || g != nil && g.latest(slot) != ""
+		refer(w.State != volume.Present, volumeLinks(string(w.CD))...)
+		for _, id := range []pve.VolumeID{w.Volume, w.ImportFrom} {
+			refer(met, volumeLinks(string(id))...)
+			if owner := pve.VolumeID("any:" + path.Base(id.Name())).Owner(); owner != 0 && owner != d.vmid {
+				refer(met, guestLink("", strconv.Itoa(owner)))
+			}
+		}
+		for _, ref := range []*volume.Ref{w.From, w.TakeFrom} {
+			if ref != nil {
+				other := guestLink(d.kind.typeOf(ref.Slot), ref.Guest)
+				refer(met, other, other+"#"+ref.Slot)
+			}
+		}
+	}
+}
+
+// seenLinks returns the task's links as its plan shows them: by every name of the guest, with what it holds and loses.
+func (r *run) seenLinks(out idem.Outcome[*Live], err error) *module.Links {
+	_, harmful := errors.AsType[*idem.HazardError](err)
+	if !r.env.Check || r.env.Memo == nil || err != nil && !harmful {
+		return nil
+	}
+	g, steps, vmid, name := out.Live.guest, out.Steps, r.vmid, r.name
+	if harmful {
+		steps = plan(r.Desired, r.caller, out.Live, nil).steps
+	}
+	if g != nil {
+		vmid, name = g.VMID, cmp.Or(name, g.Name)
+	}
+	links := r.linksAs(vmid, name)
+	if links.Removes && len(steps) == 0 { // whoever has its VMID now is not meant
+		return &module.Links{Label: links.Label, Removes: true}
+	}
+	r.addReferences(&links, g)
+	names := r.linkNames(vmid, name)
+	if g != nil {
+		links.Uses = append(links.Uses, r.held(g)...)
+		links.Drops = append(links.Drops, r.lost(g, names, steps)...)
+	}
+	if slices.ContainsFunc(steps, func(s idem.Step) bool {
+		return s.Action == "detach" && !writeOf(s).doomed && writeOf(s).detached.Owner() == vmid
+	}) {
+		links.Provides = append(links.Provides, parts(names, partSpare)...)
+	}
+	links.Drops = append(links.Drops, r.taken(out.Live, steps)...)
+	// A clone can wait for a task's changes, or precede the loss of a volume, and a task with both is a cycle.
+	loses := slices.Contains(links.Drops, names[0]+"#"+partVolumes)
+	builds := slices.ContainsFunc(steps, func(s idem.Step) bool {
+		return !slices.Contains([]string{"delete", "detach", "stop", "start", "restart"}, s.Action)
+	})
+	if !loses || builds && !r.isSlotTask() {
+		links.Provides = append(links.Provides, parts(names, partConfig)...)
+	}
+	return &links
+}
+
+// held returns the links to the files and volumes that the guest has now, as far as the task could let go of them.
+func (d *Desired) held(g *State) []string {
+	var links []string
+	for _, key := range g.keys() {
+		if _, named := d.volumes[key]; d.isSlotTask() && !named {
+			continue
+		}
+		for _, text := range []string{g.Current[key], g.Pending[key]} {
+			switch {
+			case text == "":
+			case key == "hookscript" || key == "cicustom":
+				for field := range strings.SplitSeq(text, ",") {
+					links = append(links, volumeLinks(field[strings.Index(field, "=")+1:])...)
+				}
+			case d.kind.isSlot(key):
+				v, _ := volume.Parse(text)
+				if links = append(links, volumeLinks(string(v.ID.Base()))...); !v.OwnedBy(g.VMID) {
+					links = append(links, volumeLinks(string(v.ID))...)
+				}
+			}
+		}
+	}
+	return links
+}
+
+// lost returns the links that the steps break by destroying, detaching or moving the guest's volumes.
+func (d *Desired) lost(g *State, names []string, steps []idem.Step) []string {
+	var links []string
+	for _, step := range steps {
+		leaves, slots := step.Action == "delete" || step.Action == "detach", []string{step.Slot}
+		if !leaves && step.Action != "move" {
+			continue
+		}
+		if step.Slot == "" {
+			slots = slices.DeleteFunc(g.keys(), func(key string) bool { return !d.kind.isSlot(key) })
+		}
+		for _, slot := range slots {
+			if leaves {
+				links = append(links, parts(names, slot)...)
+			}
+			if v, _ := g.volumeIn(slot); v.OwnedBy(g.VMID) && !v.ID.IsCloudInit() {
+				if links = append(links, volumeLinks(string(v.ID))...); leaves && !volume.IsUnused(slot) {
+					links = append(links, parts(names, partVolumes)...)
+				}
+			}
+		}
+	}
+	return links
+}
+
+// taken returns the links that the steps break by taking volumes from other guests.
+func (r *run) taken(live *Live, steps []idem.Step) []string {
+	var links []string
+	for _, step := range steps {
+		if step.Action != "take" {
+			continue
+		}
+		p := &planner{Desired: r.Desired, caller: r.caller, live: live, questions: map[string]question{}, guest: &State{Guest: writeOf(step).guest}}
+		if source, v, _ := p.referred("", *r.volumes[step.Slot].TakeFrom); source != nil && v.ID != "" {
+			taken := parts(r.linkNames(source.VMID, source.Name), r.volumes[step.Slot].TakeFrom.Slot, partVolumes)
+			links = slices.Concat(links, taken, volumeLinks(string(v.ID)))
+		}
+	}
+	return links
+}
+
+// volumeLinks names a file by its ID. A path, and a guest's volume, go by their last part, which all spellings share.
+func volumeLinks(text string) []string {
+	switch id := pve.VolumeID(text); {
+	case id.Owner() != 0 || strings.HasPrefix(text, "/"):
+		return []string{"path:" + path.Base(id.Name())}
+	case !id.Valid():
+		return nil
+	case strings.Count(text, "/") > 1: // a disk inside an OVA
+		return []string{"file:" + text, "file:" + path.Dir(text)}
+	}
+	return []string{"file:" + text}
 }
 
 func guestLink(guestType, ref string) string {
 	if _, vmid := splitRef(ref); vmid != 0 {
-		return "guest:" + ref
+		return "guest:" + strconv.Itoa(vmid)
 	}
 	return "guest:" + guestType + "/" + ref
 }
 
-func slotLink(ref, slot string) string { return "slot:" + ref + "/" + slot }
+// parts returns the links to the given parts of a guest, by each of its names.
+func parts(names []string, which ...string) []string {
+	var links []string
+	for _, name := range names {
+		for _, part := range which {
+			links = append(links, name+"#"+part)
+		}
+	}
+	return links
+}

@@ -23,7 +23,7 @@ func (d *Desired) start(env *module.Env) *run {
 func (d *Desired) Run(ctx context.Context, env *module.Env) (module.Result, error) {
 	r := d.start(env)
 	out, err := idem.Converge(ctx, r, env.Options(d.args.List("allow")))
-	result := module.Result{Steps: out.Steps, Warnings: out.Warnings}
+	result := module.Result{Steps: out.Steps, Warnings: out.Warnings, Links: r.seenLinks(out, err)}
 	if err != nil {
 		r.makeAmends(ctx, &result)
 	}

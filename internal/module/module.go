@@ -53,6 +53,8 @@ type Links struct {
 	Uses     []string  // what it has already, so that only taking it away must wait
 	Drops    []string  // what it takes away
 	Removes  bool      // it takes away its whole resource: Identity and Provides too
+
+	Excludes map[string]string // what no other task may provide, each with the reason and a remedy
 }
 
 // A Result is what a task did, or in check mode would do.

@@ -1,4 +1,5 @@
-// Package site converges many resources in one process, each after those that it refers to and the rest in parallel.
+// Package site converges many resources in one process: each after those that provide what it refers to, before
+// those that take that away, and the rest in parallel.
 package site
 
 import (
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"idem.pve/internal/job"
+	"idem.pve/internal/module"
 )
 
 // An Entry is a valid task of a site.
@@ -25,115 +27,71 @@ func (e Entry) address() string {
 
 // A Site is entries and the order among them.
 type Site struct {
-	entries       []Entry
-	before, after [][]int // for each entry, those that go directly before it and after it
-	order         []int
+	entries []Entry
+	*graph  // by the entries' arguments at first, and then by their plans
 }
 
 // New sequences entries. Two entries for one thing, or a cycle, are an error.
 func New(entries []Entry) (*Site, error) {
-	s := &Site{entries: entries, before: make([][]int, len(entries)), after: make([][]int, len(entries))}
-	if err := s.distinct(); err != nil {
+	links := make([]module.Links, len(entries))
+	for i, entry := range entries {
+		links[i] = entry.Links
+	}
+	s := &Site{entries: entries}
+	conflicts := s.conflicts(links, true)
+	if errors.Join(conflicts...) == nil {
+		s.graph, conflicts = s.sequence(links)
+	}
+	for i, err := range conflicts {
+		if err != nil {
+			conflicts[i] = fmt.Errorf("%s: %s %w", entries[i].Where, entries[i].Links.Label, err)
+		}
+	}
+	if err := errors.Join(conflicts...); err != nil {
 		return nil, err
 	}
-	s.link()
-	return s, s.sort()
+	return s, nil
 }
 
 // Order lists the entries' indexes as the file has them, except that each comes after those that it waits for.
 func (s *Site) Order() []int { return s.order }
 
-// distinct refuses an entry that manages what another manages or provides.
-func (s *Site) distinct() error {
-	owners := map[[2]string]int{}
+// A key is a link at an address.
+type key struct{ address, name string }
+
+// conflicts returns, by entry, an error if it manages what another manages, or provides what another excludes.
+// A further name counts only while the cluster is unseen, as it may turn out to be a namesake's.
+func (s *Site) conflicts(links []module.Links, unseen bool) []error {
+	owners, excluders := map[key]int{}, map[key][]int{}
 	for i, entry := range slices.Backward(s.entries) {
-		for _, name := range entry.Links.Identity {
-			owners[[2]string{entry.address(), name}] = i
+		address := entry.address()
+		for _, name := range links[i].Identity {
+			owners[key{address, name}] = i
+		}
+		for name := range links[i].Excludes {
+			excluders[key{address, name}] = append(excluders[key{address, name}], i)
 		}
 	}
-	var errs []error
+	errs := make([]error, len(s.entries))
 	for i, entry := range s.entries {
-		for _, name := range slices.Concat(entry.Links.Identity, entry.Links.Provides) {
-			if owner, taken := owners[[2]string{entry.address(), name}]; taken && owner != i {
-				errs = append(errs, fmt.Errorf("%s: %s %w", entry.Where, entry.Links.Label, twinOf(s.entries[owner])))
-				break
-			}
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func twinOf(other Entry) error {
-	return fmt.Errorf("manages the same thing as %s; merge the two entries", other)
-}
-
-func (s *Site) link() {
-	// By address and name, and by name alone, since two addresses may be nodes of one cluster.
-	providers := map[[2]string][]int{}
-	for i, entry := range s.entries {
-		for _, name := range slices.Concat(entry.Links.Identity, entry.Links.Provides) {
-			for _, key := range [][2]string{{entry.address(), name}, {"", name}} {
-				providers[key] = append(providers[key], i)
-			}
-		}
-	}
-	for i, entry := range s.entries {
-		for _, name := range entry.Links.Needs {
-			found := providers[[2]string{entry.address(), name}]
-			if found == nil {
-				found = providers[[2]string{"", name}]
-			}
-			for _, provider := range found {
-				switch {
-				case provider == i:
-				case s.entries[provider].Links.Removes:
-					s.sequence(i, provider)
-				default:
-					s.sequence(provider, i)
+		address := entry.address()
+		for n, name := range slices.Concat(links[i].Identity, links[i].Provides) {
+			for _, other := range excluders[key{address, name}] {
+				if other != i {
+					errs[i] = fmt.Errorf("conflicts with %s, %s", s.entries[other], links[other].Excludes[name])
 				}
 			}
-		}
-	}
-}
-
-func (s *Site) sequence(first, second int) {
-	s.after[first], s.before[second] = append(s.after[first], second), append(s.before[second], first)
-}
-
-func (s *Site) sort() error {
-	started, ended := make([]bool, len(s.entries)), make([]bool, len(s.entries))
-	var trail []int
-	var visit func(i int) error
-	visit = func(i int) error {
-		if ended[i] {
-			return nil
-		}
-		if started[i] {
-			return s.cycle(trail[slices.Index(trail, i):])
-		}
-		started[i], trail = true, append(trail, i)
-		for _, earlier := range s.before[i] {
-			if err := visit(earlier); err != nil {
-				return err
+			if owner, owned := owners[key{address, name}]; owned && owner != i && (unseen || n < len(links[i].Identity)) {
+				errs[i] = twinOf(entry, s.entries[owner])
 			}
 		}
-		ended[i], trail, s.order = true, trail[:len(trail)-1], append(s.order, i)
-		return nil
 	}
-	for i := range s.entries {
-		if err := visit(i); err != nil {
-			return err
-		}
-	}
-	return nil
+	return errs
 }
 
-func (s *Site) cycle(members []int) error {
-	first := s.entries[members[0]]
-	var others []string
-	for _, i := range members[1:] {
-		others = append(others, s.entries[i].String())
+func twinOf(entry, other Entry) error {
+	if entry.Links.Removes != other.Links.Removes {
+		return fmt.Errorf("manages the same thing as %s, and one of them removes it; to replace it, remove it in a run of its own", other)
 	}
-	return fmt.Errorf("%s: a cycle: %s waits for %s, which waits for %[2]s; drop one of the references and add it in a later run",
-		first.Where, first.Links.Label, strings.Join(others, ", which waits for "))
+	return fmt.Errorf("manages the same thing as %s; merge the two entries", other)
 }

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +60,8 @@ func (s *Site) Apply(ctx context.Context, opt Options) ([]Outcome, error) {
 		opt.OnDone = func(int, Outcome) {}
 	}
 	plans := make([]Outcome, len(s.entries))
-	if len(s.entries) > 1 { // a lone task refuses before its first write anyway
+	planned := len(s.entries) > 1 // a lone task refuses before its first write anyway
+	if planned {
 		plans = s.plan(ctx, all, opt, false)
 		all.forget()
 	}
@@ -71,6 +73,8 @@ func (s *Site) Apply(ctx context.Context, opt Options) ([]Outcome, error) {
 			return plans[i]
 		case anyRefused:
 			return s.skip(i, "another entry was refused, so nothing was written")
+		case planned && s.entries[i].Links.Removes && !plans[i].Changed() && !plans[i].Deferred:
+			return plans[i] // what has its VMID by now is another entry's
 		}
 		for _, earlier := range s.before[i] {
 			if done[earlier].Failed() || done[earlier].Skipped != "" {
@@ -104,33 +108,43 @@ func (s *Site) applyEnv(i int, opt Options) module.Env {
 }
 
 func (s *Site) plan(ctx context.Context, all *connections, opt Options, diff bool) []Outcome {
-	plans := s.each(opt.Parallel, func(int, Outcome) {}, func(i int, done []Outcome) Outcome {
-		outcome := s.run(ctx, i, all.byEntry[i], module.Env{Check: true, Diff: diff})
-		// A removal harms those that still use the thing, but they go first and may have let go of it by then.
-		_, harmful := errors.AsType[*idem.HazardError](outcome.Cause)
-		moving := func(earlier int) bool { return done[earlier].Changed() || done[earlier].Deferred }
-		if harmful && s.entries[i].Links.Removes && slices.ContainsFunc(s.before[i], moving) {
-			outcome.Warnings = append(outcome.Warnings, "its removal will be refused unless the entries before it change this: "+outcome.Failure)
-			outcome.Failure, outcome.Faults, outcome.Cause, outcome.Deferred = "", nil, nil, true
-		}
-		return outcome
+	plans := s.each(opt.Parallel, func(int, Outcome) {}, func(i int, _ []Outcome) Outcome {
+		return s.run(ctx, i, all.byEntry[i], module.Env{Check: true, Diff: diff})
 	})
-	s.refuseTwins(plans)
+	s.resequence(plans)
+	// A removal harms those that still use the thing, but they go first and may have let go of it by then.
+	moving := func(user int) bool { return plans[user].Changed() || plans[user].Deferred || plans[user].Failed() }
+	for _, i := range s.order {
+		if plan := &plans[i]; breaksOnlyMounts(plan.Cause) && slices.ContainsFunc(s.users[i], moving) {
+			plan.Warnings = append(plan.Warnings, "it will be refused unless the entries before it change this: "+plan.Failure)
+			plan.Failure, plan.Faults, plan.Cause, plan.Deferred = "", nil, nil, true
+		}
+	}
 	return plans
 }
 
-// refuseTwins finds what only the cluster can tell: that one entry's name and another's ID are the same thing.
-// The modules whose resources have both are those that export.
-func (s *Site) refuseTwins(plans []Outcome) {
-	first := map[[2]string]int{}
-	for i, entry := range s.entries {
-		key := [2]string{entry.address(), plans[i].Subject}
-		switch other, seen := first[key]; {
-		case entry.Module.Export == nil || plans[i].Failed() || plans[i].Skipped != "":
-		case seen:
-			plans[i] = Outcome{Report: entry.Fail(twinOf(s.entries[other]))}
-		default:
-			first[key] = i
+func breaksOnlyMounts(err error) bool {
+	harm, ok := errors.AsType[*idem.HazardError](err)
+	return ok && !slices.ContainsFunc(harm.Hazards, func(h idem.Hazard) bool { return h.Name != "break_mounts" })
+}
+
+// resequence orders the entries by what only the cluster can tell: which names and IDs are one thing, who uses it,
+// and what each entry takes away. It refuses the plans that then conflict.
+func (s *Site) resequence(plans []Outcome) {
+	links := make([]module.Links, len(plans))
+	for i := range plans {
+		links[i], plans[i].Links = *cmp.Or(plans[i].Links, &s.entries[i].Links), nil
+	}
+	conflicts := s.conflicts(links, false)
+	if errors.Join(conflicts...) == nil {
+		var g *graph
+		if g, conflicts = s.sequence(links); errors.Join(conflicts...) == nil {
+			s.graph = g
+		}
+	}
+	for i, err := range conflicts {
+		if err != nil {
+			plans[i] = Outcome{Report: s.entries[i].Fail(err)}
 		}
 	}
 }

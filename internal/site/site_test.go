@@ -96,7 +96,7 @@ func TestOrder(t *testing.T) {
 
 func TestCyclesAndTwins(t *testing.T) {
 	_, _, err := build(t, fake{name: "x", needs: "a"}, fake{name: "a", needs: "b"}, fake{name: "b", needs: "a"})
-	require.ErrorContains(t, err, "site.yml:2: a cycle: a waits for b (site.yml:3), which waits for a;")
+	require.ErrorContains(t, err, "site.yml:2: a is in a cycle: it waits for b (site.yml:3), which waits for it;")
 	_, _, err = build(t, fake{name: "a"}, fake{name: "a"})
 	require.ErrorContains(t, err, "site.yml:2: a manages the same thing as a (site.yml:1)")
 }

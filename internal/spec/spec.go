@@ -102,7 +102,11 @@ func (r *reader) listed(item *yaml.Node, modules []*module.Module) *Entry {
 		}
 		return entry
 	}
-	r.fail(item, "an entry has one key, its module (%s), with the options indented below it", strings.Join(known, ", "))
+	var hint string
+	if len(pairs) > 1 && slices.ContainsFunc(pairs, func(p pair) bool { return p.key.Value == "name" }) {
+		hint = "; if this `name` is the title of an Ansible task, make it a comment"
+	}
+	r.fail(item, "an entry has one key, its module (%s), with the options indented below it%s", strings.Join(known, ", "), hint)
 	return nil
 }
 
