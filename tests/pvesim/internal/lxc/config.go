@@ -107,7 +107,7 @@ func (a api) update(r *core.Request) error {
 		case err != nil:
 			return err
 		case len(problems) == 0:
-			return cmp.Or(r.Write(core.CT, vmid, conf), checkArch(conf))
+			return cmp.Or(r.Write(core.CT, vmid, conf), checkRunnable(r.Node, conf))
 		case r.Version < schema.V83:
 			warn(r, r.Write(core.CT, vmid, conf))
 		}
@@ -116,10 +116,18 @@ func (a api) update(r *core.Request) error {
 	})
 }
 
-// checkArch fails as PVE does when it writes LXC's own config: after each update, and before each start.
-func checkArch(conf *core.Config) error {
+// checkRunnable fails as PVE does when it writes LXC's own config: after it has saved an update, and before a start.
+func checkRunnable(node *core.Node, conf *core.Config) error {
 	if !conf.Values.Has("arch") {
 		return core.Errorf("missing 'arch' - internal error at /usr/share/perl5/PVE/LXC.pm line 729.")
+	}
+	for _, key := range conf.Values.Keys() {
+		if family(key) != "net" {
+			continue
+		}
+		if err := checkBridgeExists(node, split(nicKeys, conf.Values[key])); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -316,3 +316,14 @@ func TestAContainerNeedsItsArchitecture(t *testing.T) {
 	r.Refuses("POST lxc/200/status/start", "missing 'arch'")
 	r.Do(update+"arch=amd64", "POST lxc/200/status/start")
 }
+
+func TestAMissingBridgeFailsAnUpdateThatIsSaved(t *testing.T) {
+	r := given(t, withData)
+	r.Refuses(update+"net0=name=eth0,bridge=vmbr9", "bridge 'vmbr9' does not exist")
+	r.Refuses(update+"cores=2", "bridge 'vmbr9' does not exist")
+	require.Contains(t, r.config(200)["net0"], "bridge=vmbr9")
+	require.Equal(t, "2", r.config(200)["cores"])
+	r.Refuses("POST lxc/200/status/start", "bridge 'vmbr9' does not exist")
+	r.Refuses(update+"net0=name=eth0", "bridge '' does not exist")
+	r.Do(update + "net0=name=eth0,bridge=vmbr0")
+}

@@ -72,7 +72,7 @@ func (a api) start(r *core.Request) (any, error) {
 // boot applies what is still pending and starts the container.
 func (a api) boot(r *core.Request, conf *core.Config) error {
 	vmid := r.VMID()
-	if err := cmp.Or(a.flush(r, conf), checkArch(conf)); err != nil {
+	if err := cmp.Or(a.flush(r, conf), checkRunnable(r.Node, conf)); err != nil {
 		return err
 	}
 	if err := a.activate(r, conf.Values); err != nil {
@@ -85,15 +85,6 @@ func (a api) boot(r *core.Request, conf *core.Config) error {
 	}
 	if err := r.Work(); err != nil {
 		return err
-	}
-	for key, text := range conf.Values {
-		if family(key) != "net" {
-			continue
-		}
-		if err := checkBridgeExists(r.Node, split(nicKeys, text)); err != nil {
-			warn(r, err)
-			return core.Errorf("startup for container '%d' failed", vmid)
-		}
 	}
 	r.SetRunning(vmid, true)
 	return nil
