@@ -80,7 +80,7 @@ func (r *run) fetch(ctx context.Context, name string) error {
 	if err != nil && nameTaken.MatchString(err.Error()) {
 		return &idem.Retry{Err: err}
 	}
-	if name == r.names[0] {
+	if r.fetched = name; name == r.names[0] {
 		r.note(attempt, err == nil, pve.KindOf(err) == pve.Uncertain)
 	}
 	return r.outcome(r.from+": the node cannot fetch "+r.label(), reply, err)
@@ -95,7 +95,7 @@ func (r *run) upload(ctx context.Context) error {
 	if !r.source.Direct() { // only now are its size and format certain
 		storage, err := r.checkStorage(ctx)
 		if err == nil {
-			err = errors.Join(r.checkRoom(storage, payload.Size, r.compared), checkFormat(ctx, name, payload))
+			err = errors.Join(r.checkRoom(storage, payload.Size, r.compared), r.checkPayload(ctx, payload))
 		}
 		if err != nil {
 			return err

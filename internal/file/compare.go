@@ -10,7 +10,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"idem.pve/internal/file/cache"
 	"idem.pve/internal/file/source"
 	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
@@ -58,10 +57,8 @@ func (r *run) compareBytes(ctx context.Context, file *stored, suspect bool) (ver
 	if err != nil {
 		return verdict{}, err
 	}
-	if r.contentType == importable {
-		if err := checkFormat(ctx, r.names[0], payload); err != nil {
-			return verdict{}, err
-		}
+	if err := r.checkPayload(ctx, payload); err != nil {
+		return verdict{}, err
 	}
 	v := verdict{by: byName, size: payload.Size}
 	if file == nil {
@@ -136,9 +133,12 @@ func (r *run) compareURL(ctx context.Context, file *stored) (verdict, error) {
 	if meta.Size >= 0 && r.source.Packing == "" {
 		v.by, v.size = bySize, meta.Size
 	}
-	switch {
-	case !moved && slices.Contains(origins, meta.Edition):
-	case v.by == bySize && v.size != file.Size:
+	otherSize := file.Size == 0 || v.by == bySize && v.size != file.Size
+	switch known := !moved && slices.Contains(origins, meta.Edition); {
+	case known && otherSize: // the copy is cut short, or the server is wrong about the size
+		return r.compareBytes(ctx, file, true)
+	case known:
+	case otherSize:
 		v.same = false
 	case meta.Edition == "": // only the node reaches the server
 		v.same = !moved
@@ -243,7 +243,7 @@ func (r *run) learn(file *stored, digest source.Digest, origins ...string) {
 	entry.Digests, entry.Origins = union(entry.Digests, digest), union(entry.Origins, origins...)
 	if len(entry.Digests)+len(entry.Origins) > known {
 		entry.Origins = entry.Origins[max(0, len(entry.Origins)-maxOrigins):]
-		_ = cache.Save(r.cacheKey(file), entry) // the next run can find it out again
+		_ = r.record(file, entry) // the next run can find it out again
 	}
 }
 

@@ -84,7 +84,7 @@ func (r *run) remember(file *stored, digest source.Digest) {
 	if digest != "" {
 		entry.Digests = []source.Digest{digest}
 	}
-	if err := cache.Save(r.cacheKey(file), entry); err != nil {
+	if err := r.record(file, entry); err != nil {
 		r.warnf("cannot remember what %s holds, so an edit that keeps its size may go unnoticed: %v; "+
 			"set IDEM_PVE_CACHE_DIR to a writable folder", file.volume, err)
 		return

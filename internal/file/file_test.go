@@ -97,3 +97,20 @@ func TestAnUnusableCacheCostsOnlyPrecision(t *testing.T) {
 	require.Empty(t, second.Steps)
 	require.Equal(t, byName, second.Facts["compared_by"])
 }
+
+func TestASitesPlanLearnsWhichFileIsMeant(t *testing.T) {
+	sim := pvesim.New(t, pvesim.Options{Nodes: 2})
+	const template = "debian-13-standard_13.1-2_amd64.tar.zst"
+	for volume, tc := range map[string]struct {
+		task map[string]any
+		node string
+	}{
+		"nfs:iso/a.iso":            {map[string]any{"storage": "nfs", "name": "a.iso", "content": "x"}, ""},
+		"local:vztmpl/" + template: {map[string]any{"storage": "local", "appliance": "debian-13-standard"}, "pve2"},
+	} {
+		tc.task["node"] = "pve2"
+		links := runTask(t, sim, module.Env{Check: true, Memo: &module.Memo{}}, tc.task).Links
+		require.Equal(t, []string{"file:" + volume + "@" + tc.node}, links.Identity)
+		require.Equal(t, []string{"file:" + volume, "path:" + filepath.Base(volume)}, links.Provides)
+	}
+}

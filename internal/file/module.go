@@ -19,7 +19,7 @@ var Module = &module.Module{
 	Description: []string{
 		"Stores a file from a local path, text, a URL, PVE's appliance index or an OCI registry, and replaces it when its content differs.",
 		"Content is compared by checksum where one is to be had, else by size or name. The result compared_by says which.",
-		"A wrong checksum, a dead URL or a broken transfer leaves the old file in place.",
+		"A wrong checksum, a dead URL, a broken transfer, or an image that is empty, a web page or an archive leaves the old file in place.",
 		"PVE's API takes no snippets, so they go by SFTP (see the ssh options), or straight to disk when the module runs as root on the node.",
 	},
 	Options: options,
@@ -51,7 +51,7 @@ var options = option.Table{
 		Doc: "The name on the storage; by default the source's. As in PVE, each character but letters, digits, dot, _ and - becomes _. " +
 			"A disk image called .img gets the extension of its real format."},
 	{Name: "state", Type: option.String, Enum: []string{"present", "absent"}, Default: "present",
-		Doc: "Whether the file should exist. For absent, a source only gives the name."},
+		Doc: "Whether the file should exist. For absent, a source only gives the name, and checksum is not compared."},
 	{Name: "src", Type: option.LocalPath,
 		Doc: "A local file, found as the copy module finds it. An iso or import that ends in .xz, .gz, .zst or .bz2 is unpacked."},
 	{Name: srcName, Type: option.String, Hidden: true, Doc: "The src as the user wrote it."},
@@ -74,6 +74,9 @@ var options = option.Table{
 		Doc: "Harm that the task may do. With break_mounts it removes a file that a guest still uses."},
 
 	{Name: "dest", Refuse: "PVE decides the folder; give storage and name"},
+	{Name: "volume", Refuse: "give its parts: local:iso/a.iso is storage: local and name: a.iso"},
+	{Name: "mode", Refuse: "a snippet keeps its permissions, and is written as executable if it starts with #!"},
+	{Name: "remote_src", Refuse: "src is a file of the machine that runs Ansible or idem-pve; for a file elsewhere use url"},
 	{Name: "checksum_algorithm", Refuse: "put it before the checksum, as in checksum: sha256:..."},
 	{Name: "compression", Refuse: "a source that ends in .xz, .gz, .zst or .bz2 is unpacked by itself"},
 	{Name: "template", Refuse: "use appliance for a template of PVE's index, or name for a stored file"},

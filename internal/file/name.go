@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"idem.pve/internal/file/source"
 )
@@ -63,6 +64,16 @@ func normalize(name string) string {
 	}, name)
 }
 
+// losesLetters reports whether normalize takes away what may be all that tells this name from another.
+func losesLetters(name string) bool {
+	return strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII })
+}
+
+// mayBePage reports whether a snippet's name allows for markup.
+func mayBePage(name string) bool {
+	return slices.Contains([]string{".html", ".htm", ".xml"}, strings.ToLower(path.Ext(name)))
+}
+
 // inferContentType returns "" if the name does not tell. A name without an extension is a snippet's if bare is set.
 func inferContentType(name string, bare bool) string {
 	found := extensionOf(name)
@@ -101,6 +112,9 @@ func storedNames(name, contentType string) ([]string, error) {
 			names = append(names, stem+"."+format)
 		}
 		return names, nil
+	case found.contentType == vztmpl:
+		return nil, fmt.Errorf("%s is a tar archive, which is no %s content; %s, or for a container template set content_type: vztmpl",
+			name, contentType, unpackFirst)
 	}
 	var accepted []string
 	for _, e := range extensions {

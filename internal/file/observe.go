@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -25,18 +24,22 @@ type run struct {
 	env *module.Env
 
 	alone    bool   // the cluster is known to have one node
+	shared   bool   // the storage is known to be the same on all nodes
 	template string // the appliance's file name in the index
 
 	files      once[*node.Files]
 	folder     once[string]
 	payload    once[*source.Payload]
+	head       once[[]byte]
 	packedSum  once[source.Digest]
 	seenByUs   once[source.Metadata]
 	seenByNode once[int64]
+	pageToNode bool // the server tells the node that the URL is HTML
 
 	compared   *stored // the file that comparison is about
 	comparison verdict
 	write      *write    // the last attempt to store the file
+	fetched    string    // the name of the node's last download
 	settles    time.Time // from when on another write would get another ctime
 	lastSize   int64
 	warnings   []string
@@ -99,6 +102,9 @@ func (r *run) observe(ctx context.Context) (live, error) {
 		}
 		return live{}, err
 	}
+	if r.names != nil && losesLetters(r.given) && listed[r.given] == nil {
+		r.warnf("name: PVE keeps only ASCII letters, so %s means %s, as other names may; set name to one without such letters", r.given, r.names[0])
+	}
 	if r.absent {
 		return r.observeAbsent(ctx, listed)
 	}
@@ -127,35 +133,14 @@ func (r *run) excuses(err error) bool {
 	return true
 }
 
-func (r *run) observeAbsent(ctx context.Context, listed listing) (live, error) {
-	var l live
-	if r.names == nil {
-		return l, nil
-	}
-	l.volume, l.unwanted = r.volume(r.names[0]), listed.spares(r.names[0])
-	// A file that was put there by hand may have a name that PVE's upload would have rewritten.
-	for _, name := range slices.Compact([]string{r.given, r.names[0]}) {
-		if file := listed[name]; file != nil {
-			l.volume, l.file, l.unwanted = file.volume, file, append(l.unwanted, *file)
-		}
-	}
-	if l.unwanted == nil {
-		if r.contentType == snippets { // PVE hides them instead of refusing
-			return l, r.require(ctx, "storage", "listing snippets", "Datastore.Allocate")
-		}
-		return l, nil
-	}
-	if err := r.require(ctx, "state", "removing a file", "Datastore.Allocate"); err != nil {
-		return l, err
-	}
-	return l, r.findUsers(ctx, &l)
-}
-
 func (r *run) observePresent(ctx context.Context, listed listing) (live, error) {
 	name := r.names[0]
 	l := live{volume: r.volume(name), file: listed[name], unwanted: listed.spares(name)}
 	l.spare = r.volume(spareName(name, r.label()+r.identity()))
-	var err error
+	err := r.checkFetched(listed)
+	if err != nil {
+		return l, err
+	}
 	if l.written, err = r.confirmWrite(ctx, &l); err != nil || l.written {
 		return l, err
 	}
@@ -172,6 +157,7 @@ func (r *run) observePresent(ctx context.Context, listed listing) (live, error) 
 	}
 	if l.outdated(&r.task) {
 		err = r.prepareWrite(ctx, &l)
+		l.spareIncomplete = r.incomplete(listed[fileName(l.spare)])
 	}
 	return l, err
 }
@@ -182,7 +168,7 @@ func (r *run) prepareWrite(ctx context.Context, l *live) error {
 	if err != nil {
 		return err
 	}
-	if r.contentType == snippets {
+	if r.shared = storage.Shared; r.contentType == snippets {
 		if _, _, err := r.reach(ctx); err != nil {
 			return err
 		}
@@ -196,7 +182,10 @@ func (r *run) prepareWrite(ctx context.Context, l *live) error {
 	if err := r.require(ctx, "storage", "storing a file", "Datastore.AllocateTemplate"); err != nil {
 		return err
 	}
-	if err := r.chooseRoute(ctx, l); err != nil && !r.excuses(err) {
+	if err = r.chooseRoute(ctx, l); err == nil {
+		err = r.inspect(ctx)
+	}
+	if err != nil && !r.excuses(err) {
 		return err
 	}
 	if !l.byNode {

@@ -44,6 +44,8 @@ type live struct {
 
 	byNode bool         // the node fetches the source, rather than the module sending it
 	spare  pve.VolumeID // where the node can put a second copy
+	// spareIncomplete says that an earlier run has left a spare which proves nothing.
+	spareIncomplete bool
 	// unwanted are the files to remove in the end: the task's own if it says absent, and spares.
 	unwanted []stored
 	users    map[pve.VolumeID][]cluster.Use
@@ -76,7 +78,13 @@ func plan(t *task, l live) idem.Plan {
 		steps = append(steps, download(t, l.volume, l.verdict.size))
 	default:
 		// PVE neither downloads over a file nor renames one, so a spare proves the source good before the old file goes.
-		if !slices.ContainsFunc(unwanted, func(s stored) bool { return s.volume == l.spare }) {
+		left := slices.IndexFunc(unwanted, func(s stored) bool { return s.volume == l.spare })
+		if l.spareIncomplete {
+			discard := l.deletion(unwanted[left])
+			discard.Changes[0].Path += " (incomplete)" // or the loop would take the spare's last deletion for a repeat
+			steps, unwanted = append(steps, discard), slices.Delete(slices.Clone(unwanted), left, left+1)
+		}
+		if left < 0 || l.spareIncomplete {
 			steps = append(steps, download(t, l.spare, l.verdict.size))
 			unwanted = append(slices.Clone(unwanted), stored{l.spare, cache.Stamp{Size: l.verdict.size}})
 		}

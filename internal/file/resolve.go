@@ -2,6 +2,7 @@ package file
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,20 +45,24 @@ func (r *run) imageName(ctx context.Context, listed listing) (string, error) {
 	}
 	advice := fmt.Sprintf("PVE imports an image only under the extension of its format, so set name: %s, or %s if it is a raw disk "+
 		"(`qemu-img info` tells)", r.names[0], r.names[1])
-	if r.source == nil || r.unknownContent {
-		if len(present) == 1 {
-			return present[0], nil
-		}
-		if r.unknownContent {
-			return "", unavailablef("%s: the format of %s is not known yet", r.from, r.given)
-		}
-		return "", fmt.Errorf("name: %s may mean %s; give one of them", r.given, strings.Join(present, " or "))
+	switch {
+	case r.source == nil:
+		return "", fmt.Errorf("name: no image is stored as %s; if you mean %s, give that name", r.given, strings.Join(present, " or "))
+	case r.unknownContent && len(present) == 1:
+		return present[0], nil
+	case r.unknownContent:
+		return "", unavailablef("%s: the format of %s is not known yet", r.from, r.given)
 	}
-	head, err := r.source.Head(ctx)
+	head, err := r.readHead(ctx)
+	if err == nil && !r.absent {
+		if err := r.checkKind(r.names[0], head); err != nil {
+			return "", err
+		}
+	}
 	switch format := source.ImageFormat(head); {
 	case err != nil && len(present) == 1:
 		return present[0], nil
-	case err != nil && r.source.URL != nil:
+	case err != nil && r.source.URL != nil && !errors.Is(err, source.ErrWebPage):
 		return "", unavailablef("%w. If only the node can reach it, mind that %s", err, advice)
 	case err != nil:
 		return "", err
@@ -66,18 +71,6 @@ func (r *run) imageName(ctx context.Context, listed listing) (string, error) {
 	default:
 		return r.names[slices.Index(imageFormats, format)], nil
 	}
-}
-
-// checkFormat refuses an image that its name would pass off as another format. PVE takes anything for raw,
-// and the guest would then not boot.
-func checkFormat(ctx context.Context, name string, payload *source.Payload) error {
-	head, err := payload.Head(ctx, source.HeadSize)
-	format, named := source.ImageFormat(head), extensionOf(name)
-	if err != nil || format == "" || named.since != diskImportSince || named.suffix == "."+format {
-		return err
-	}
-	return fmt.Errorf("name: the source is a %s image, which PVE would misread as %s; set name: %s.%[1]s",
-		format, name, strings.TrimSuffix(name, named.suffix))
 }
 
 // An appliance is an entry of PVE's index of container templates.
@@ -148,8 +141,22 @@ func (r *run) identity() string {
 	return r.source.URL.Fingerprint()
 }
 
-func (r *run) cacheKey(file *stored) string {
-	return source.Fingerprint(r.env.Args.Str("api_host"), r.env.Args.Str("api_port"), r.node, string(file.volume))
+// cacheKey takes "" for the node of a shared storage.
+func (r *run) cacheKey(file *stored, node string) string {
+	return source.Fingerprint(strings.ToLower(r.env.Client.Address()), node, string(file.volume))
 }
 
-func (r *run) recall(file *stored) cache.Entry { return cache.Load(r.cacheKey(file), file.Stamp) }
+// recall tries both keys, since a run with nothing to do does not ask whether the storage is shared.
+func (r *run) recall(file *stored) cache.Entry {
+	if entry := cache.Load(r.cacheKey(file, r.node), file.Stamp); entry.Digests != nil || entry.Origins != nil {
+		return entry
+	}
+	return cache.Load(r.cacheKey(file, ""), file.Stamp)
+}
+
+func (r *run) record(file *stored, entry cache.Entry) error {
+	if r.shared {
+		return cache.Save(r.cacheKey(file, ""), entry)
+	}
+	return cache.Save(r.cacheKey(file, r.node), entry)
+}

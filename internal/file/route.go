@@ -22,7 +22,8 @@ func isUnavailable(err error) bool {
 }
 
 var (
-	errPrivate = errors.New("it is not passed to the node, whose task log would show its credentials or query")
+	errPrivate    = errors.New("it is not passed to the node, whose task log would show its credentials or query")
+	errPageToNode = errors.New("the server tells it that this is a web page; if that is untrue, give a checksum")
 	// The node asks with HEAD, which a server may refuse for a file that it serves.
 	headRefused = regexp.MustCompile(`invalid server response: '(403|405|501)`)
 )
@@ -39,8 +40,11 @@ func (r *run) askNode(ctx context.Context) (int64, error) {
 		if r.source.URL.Private() {
 			return -1, errPrivate
 		}
-		var reply struct{ Size pve.Text }
+		var reply struct{ Size, MIMEType pve.Text }
 		err := r.env.Client.Get(ctx, pve.Path("nodes", r.node, "query-url-metadata"), r.urlParams(), &reply)
+		if r.pageToNode = source.IsPageType(string(reply.MIMEType)); r.pageToNode && r.source.Checksum == "" {
+			return -1, errPageToNode
+		}
 		return cmp.Or(reply.Size.Int64(), -1), err
 	})
 }
@@ -61,6 +65,8 @@ func (r *run) metadata(ctx context.Context) (source.Metadata, error) {
 	}
 	size, theirs := r.askNode(ctx)
 	switch {
+	case errors.Is(ours, source.ErrWebPage) && (theirs != nil || r.pageToNode):
+		return meta, unavailablef("%s: cannot fetch %s: %w", r.from, r.source.Label, ours)
 	case theirs == nil || headRefused.MatchString(theirs.Error()):
 		return source.Metadata{Size: size}, nil
 	case pve.KindOf(theirs) == pve.Denied:

@@ -3,9 +3,11 @@ package file
 import (
 	"cmp"
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/file/source"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
@@ -14,6 +16,8 @@ import (
 )
 
 var sourceOptions = []string{"src", "content", "url", "appliance", "oci"}
+
+var webAddress = regexp.MustCompile(`(?i)^(https?|ftp)://`)
 
 // A task is what the user wants.
 type task struct {
@@ -51,6 +55,8 @@ func prepare(args option.Values) (module.Task, error) {
 	case t.unknownPlace:
 	case strings.ContainsAny(args.Str("name"), `/\`):
 		problems.Addf("name", "must be a file name without a folder, such as %s; PVE decides the folder", cmp.Or(baseName(t.given), "a.iso"))
+	case strings.Contains(args.Str("name"), "{{"):
+		problems.Addf("name", "holds {{, which nothing has filled in; only Ansible knows templates, so write the name out")
 	case t.given != "":
 		t.chooseNames(sourceName, &problems)
 	case t.from != "" && len(option.Split(problems.Err())) == 0, t.absent:
@@ -69,7 +75,11 @@ func (t *task) readSource(args option.Values, problems *option.Problems) string 
 		return ""
 	}
 	if t.from = given[0]; len(given) > 1 {
-		problems.Addf(t.from, "cannot be given with %s; a file has one source", strings.Join(given[1:], " and "))
+		hint := ""
+		if text := args.Str("content"); slices.Contains(options.Find("content_type").Enum, text) {
+			hint = ", and content is its text: write content_type: " + text
+		}
+		problems.Addf(t.from, "cannot be given with %s; a file has one source%s", strings.Join(given[1:], " and "), hint)
 	}
 	value := args.Str(t.from)
 	if t.from == "appliance" || t.from == "oci" {
@@ -83,6 +93,9 @@ func (t *task) readSource(args option.Values, problems *option.Problems) string 
 	case value == option.Unknown:
 		t.source.Label = value
 		return value
+	case t.from == "src" && webAddress.MatchString(cmp.Or(args.Str(srcName), value)):
+		problems.Addf("src", "must be a local file; for a URL use url") // it may hold a password
+		return ""
 	case t.from == "src":
 		t.source.Path, t.source.Label = value, cmp.Or(args.Str(srcName), value)
 		return baseName(t.source.Label)
@@ -138,9 +151,15 @@ func (t *task) chooseNames(sourceName string, problems *option.Problems) {
 	if t.contentType == iso || t.contentType == importable {
 		_, sourcePacking := source.CutPacking(sourceName)
 		stem, namePacking := source.CutPacking(t.given)
-		if t.given = stem; t.source != nil {
-			t.source.Packing = cmp.Or(sourcePacking, namePacking)
+		if t.source != nil {
+			t.given, t.source.Packing = stem, cmp.Or(sourcePacking, namePacking)
+		} else if namePacking != "" && t.absent {
+			problems.Addf("name", "no image is stored as %s, since it would have been unpacked; if you mean %s, give that name", t.given, stem)
+			return
 		}
+	}
+	if t.source != nil && t.source.URL != nil && t.contentType == snippets {
+		t.source.URL.MayBePage = t.source.Checksum != "" || mayBePage(t.given)
 	}
 	var err error
 	if t.names, err = storedNames(t.given, t.contentType); err != nil {
@@ -179,8 +198,26 @@ func (t *task) Links() module.Links {
 		if id := "file:" + string(t.volume(name)); id != links.Identity[0] {
 			links.Provides = append(links.Provides, id)
 		}
+		links.Provides = append(links.Provides, "path:"+name)
 	}
 	return links
+}
+
+// settledLinks tells the plan of a site which file the task has turned out to mean, or nil if that is not known.
+func (r *run) settledLinks(ctx context.Context, volume pve.VolumeID) *module.Links {
+	if r.env.Memo == nil || !r.env.Check || volume == "" || volume == option.Unknown {
+		return nil
+	}
+	storages, err := module.Recall(r.env.Memo, "storages/"+r.node, func() (cluster.Storages, error) { return r.storages(ctx, r.node) })
+	if err != nil {
+		return nil
+	}
+	links, id := r.Links(), "file:"+string(volume)
+	links.Identity, links.Provides = []string{id + "@" + r.node}, []string{id, "path:" + fileName(volume)}
+	if storages[r.storage].Shared {
+		links.Identity[0] = id + "@"
+	}
+	return &links
 }
 
 // Run converges the file.
@@ -200,5 +237,7 @@ func (t *task) Run(ctx context.Context, env *module.Env) (module.Result, error) 
 			facts["size_bytes"] = option.Unknown
 		}
 	}
-	return module.Result{Subject: "file " + r.subject(), Steps: out.Steps, Warnings: out.Warnings, Facts: facts}, err
+	return module.Result{
+		Subject: "file " + r.subject(), Steps: out.Steps, Warnings: out.Warnings, Facts: facts, Links: r.settledLinks(ctx, last.volume),
+	}, err
 }

@@ -86,6 +86,9 @@ func New(cfg Config) (*Client, error) {
 // Host is the name or address that the client connects to, without port or brackets.
 func (c *Client) Host() string { return c.root.Hostname() }
 
+// Address is the host and port that the client connects to, however the Config spells them.
+func (c *Client) Address() string { return c.root.Host }
+
 // Path escapes each segment and puts a slash before it: Path("nodes", "pve1") is "/nodes/pve1".
 func Path(segments ...any) string {
 	var path strings.Builder

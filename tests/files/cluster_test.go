@@ -66,11 +66,17 @@ func TestAFileInUseNeedsAllowing(t *testing.T) {
 	}
 }
 
-func TestAFileWithANameThatPVEWouldRewriteCanBeRemoved(t *testing.T) {
-	b := parallel(t)
-	b.plant("local:iso/by hand+1.iso", blob(1))
-	require.Equal(t, "delete", b.run(args{"name": "by hand+1.iso", "state": "absent"}).actions())
-	require.NoFileExists(t, b.path("local:iso/by hand+1.iso"))
+func TestASameSizeEditIsNoticedHoweverThePlaceIsSpelt(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, pvesim.Options{Nodes: 2})
+	b.storage = "nfs"
+	for edition, place := range []args{
+		{"node": "pve1"}, {"node": "pve2"}, {"api_host": "https://" + b.env["PROXMOX_HOST"] + ":" + b.env["PROXMOX_PORT"]},
+	} {
+		r := b.converge(with(place, args{"src": b.local("tools.iso", blob(byte(edition)))}), "upload")
+		require.Equal(t, []string{"POST upload"}, r.writes)
+		b.holds("nfs:iso/tools.iso", blob(byte(edition)))
+	}
 }
 
 func TestSmallTokens(t *testing.T) {

@@ -39,12 +39,24 @@ func TestBadInputIsRefusedWithoutARequest(t *testing.T) {
 		"force: has no effect":                   {"name": "a.iso", "state": "absent", "force": true},
 		"storage: must be the ID":                {"src": "a.iso", "storage": "../x"},
 		"allow: \"restart\" must be one of":      {"src": "a.iso", "allow": "restart"},
+		"volume: is no option; give its parts":   {"volume": "local:iso/a.iso", "state": "absent"},
+		"mode: is no option; a snippet keeps":    {"src": "a.sh", "mode": "0755"},
+		"remote_src: is no option":               {"src": "a.iso", "remote_src": true},
+		"write content_type: iso":                {"src": "a.iso", "content": "iso"},
+		"name: holds {{":                         {"content": "x", "name": "{{ host }}.yml"},
+		"cloud.tar is a tar archive":             {"src": "cloud.tar.xz", "content_type": "import"},
 		"dest: is no option; PVE decides":        {"src": "a.iso", "dest": "/x"},
 		"is (known after apply), a result of ch": {"src": option.Unknown},
 	} {
 		b.refused(task, msg)
 		require.Empty(t, b.sim.Requests(), msg)
 	}
+}
+
+func TestAURLGivenAsSrcIsNotRepeated(t *testing.T) {
+	b := parallel(t)
+	url := strings.Replace(b.web.URL, "://", "://me:PLANTED@", 1) + "/a.iso"
+	require.NotContains(t, b.refused(args{"src": url}, "for a URL use url").raw, "PLANTED")
 }
 
 func TestAnImageOfUnknownFormatNeedsAName(t *testing.T) {
@@ -102,9 +114,11 @@ func TestTheExamplesRun(t *testing.T) {
 
 func TestLinks(t *testing.T) {
 	for task, want := range map[string][2][]string{
-		`{"src": "a b.iso"}`:                         {{"file:local:iso/a_b.iso"}, nil},
-		`{"src": "a.iso", "node": "pve2"}`:           {{"file:local:iso/a.iso@pve2"}, {"file:local:iso/a.iso"}},
-		`{"src": "a.img", "content_type": "import"}`: {{"file:local:import/a.img"}, {"file:local:import/a.qcow2", "file:local:import/a.raw", "file:local:import/a.vmdk"}},
+		`{"src": "a b.iso"}`:               {{"file:local:iso/a_b.iso"}, {"path:a_b.iso"}},
+		`{"src": "a.iso", "node": "pve2"}`: {{"file:local:iso/a.iso@pve2"}, {"file:local:iso/a.iso", "path:a.iso"}},
+		`{"src": "a.img", "content_type": "import"}`: {{"file:local:import/a.img"}, {
+			"file:local:import/a.qcow2", "path:a.qcow2", "file:local:import/a.raw", "path:a.raw", "file:local:import/a.vmdk", "path:a.vmdk",
+		}},
 	} {
 		raw := args{"storage": "local", "api_host": "127.0.0.1"}
 		require.NoError(t, json.Unmarshal([]byte(task), &raw))

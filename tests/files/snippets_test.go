@@ -126,7 +126,7 @@ func TestAHostWithSeveralKeysIsKnownByAnyOfThem(t *testing.T) {
 func TestSSHByPassword(t *testing.T) {
 	b := parallel(t).withSFTP()
 	delete(b.env, "PROXMOX_SSH_KEY_FILE")
-	require.NotContains(t, b.refused(with(snippet, args{"ssh_password": "PLANTED"}), "refused the SSH login").raw, "PLANTED")
+	require.NotContains(t, b.refused(with(snippet, args{"ssh_password": "PLANTED"}), "refused the SSH login", "check the password").raw, "PLANTED")
 	b.converge(with(snippet, args{"ssh_password": b.env["PVESIM_ROOT_PASSWORD"]}), "upload")
 }
 

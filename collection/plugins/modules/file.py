@@ -12,7 +12,7 @@ short_description: Keep an ISO image, container template, disk image or snippet 
 description:
   - Stores a file from a local path, text, a URL, PVE's appliance index or an OCI registry, and replaces it when its content differs.
   - Content is compared by checksum where one is to be had, else by size or name. The result compared_by says which.
-  - A wrong checksum, a dead URL or a broken transfer leaves the old file in place.
+  - A wrong checksum, a dead URL, a broken transfer, or an image that is empty, a web page or an archive leaves the old file in place.
   - PVE's API takes no snippets, so they go by SFTP (see the ssh options), or straight to disk when the module runs as root on the node.
 author:
   - The idem.pve project
@@ -66,7 +66,7 @@ options:
     type: str
   state:
     description:
-      - Whether the file should exist. For absent, a source only gives the name.
+      - Whether the file should exist. For absent, a source only gives the name, and checksum is not compared.
     type: str
     default: present
     choices: [present, absent]

@@ -79,6 +79,10 @@ func (l Login) explain(err error) error {
 		return untrusted
 	}
 	if text := err.Error(); strings.Contains(text, "unable to authenticate") || strings.Contains(text, "authentication failures") {
+		if l.Password != "" {
+			return fmt.Errorf("ssh_password: %s refused the SSH login of %s; check the password and that sshd takes one from this user, "+
+				"or give ssh_key_file", l.address(), l.User)
+		}
 		return fmt.Errorf("ssh_user: %s refused the SSH login of %s; give ssh_key_file or ssh_password, "+
 			"or add an authorized key to the SSH agent", l.address(), l.User)
 	}

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 )
 
@@ -21,10 +23,14 @@ const (
 // ErrBroken marks a transfer that failed in a way that another try may get past.
 var ErrBroken = errors.New("the transfer broke")
 
+// ErrWebPage marks a URL that has died the usual way: it leads to a login, an error or a parked domain.
+var ErrWebPage = errors.New("the server answers with a web page instead of the file")
+
 // A URL is a file on a web server. Its String and its errors hold no credentials.
 type URL struct {
-	address  *url.URL
-	Insecure bool // accept any certificate
+	address   *url.URL
+	Insecure  bool // accept any certificate
+	MayBePage bool // HTML is no sign of a dead URL
 }
 
 // ParseURL accepts an http or https URL.
@@ -64,13 +70,21 @@ type Metadata struct {
 // Probe asks for the file's metadata.
 func (u *URL) Probe(ctx context.Context) (Metadata, error) {
 	response, err := u.request(ctx, http.MethodHead)
-	if _, answered := errors.AsType[statusError](err); answered { // a signed URL is good for GET alone
+	_, refused := errors.AsType[statusError](err) // a signed URL is good for GET alone
+	// Some servers call any file HTML, so the bytes decide.
+	if refused || err == nil && IsPageType(response.Header.Get("Content-Type")) {
+		if err == nil {
+			_ = response.Body.Close()
+		}
 		response, err = u.request(ctx, http.MethodGet)
 	}
 	if err != nil {
 		return Metadata{Size: -1}, err
 	}
 	defer response.Body.Close()
+	if _, err := u.refusePage(response.Body); errors.Is(err, ErrWebPage) {
+		return Metadata{Size: -1}, err
+	}
 	modified := response.Header.Get("Last-Modified")
 	meta := Metadata{
 		Size:    response.ContentLength,
@@ -88,7 +102,47 @@ func (u *URL) open(ctx context.Context) (io.ReadCloser, int64, error) {
 	if err != nil {
 		return nil, 0, &UnavailableError{err}
 	}
-	return body{response.Body}, response.ContentLength, nil
+	transfer := &body{ReadCloser: response.Body}
+	if response.ContentLength < 0 {
+		transfer.promised = func() int64 { return u.length(ctx) }
+	}
+	whole, err := u.refusePage(transfer)
+	if err != nil {
+		_ = transfer.Close()
+		return nil, 0, err
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{whole, transfer}, response.ContentLength, nil
+}
+
+// IsPageType reports whether a Content-Type is that of a web page.
+func IsPageType(contentType string) bool {
+	return strings.HasPrefix(strings.ToLower(contentType), "text/html")
+}
+
+// refusePage looks at the start of a reply, and returns a reader of all of it.
+func (u *URL) refusePage(reply io.Reader) (io.Reader, error) {
+	whole := bufio.NewReader(reply)
+	head, err := whole.Peek(HeadSize)
+	switch {
+	case !u.MayBePage && IsWebPage(head):
+		return nil, &UnavailableError{ErrWebPage}
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, err
+	}
+	return whole, nil
+}
+
+// length returns the size that the server gives to a HEAD request, or -1.
+func (u *URL) length(ctx context.Context) int64 {
+	response, err := u.request(ctx, http.MethodHead)
+	if err != nil {
+		return -1
+	}
+	defer response.Body.Close()
+	return response.ContentLength
 }
 
 type statusError int
@@ -145,12 +199,26 @@ func explain(err error) error {
 }
 
 // body tells the network's faults from those of whatever unpacks it.
-type body struct{ io.ReadCloser }
+type body struct {
+	io.ReadCloser
+	count int64
+	// promised is set for a reply without a length, where a break looks like the end. It is asked
+	// only then, since a small server takes one request at a time.
+	promised func() int64
+}
 
-func (b body) Read(p []byte) (int, error) {
+func (b *body) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
+	b.count += int64(n)
+	switch {
+	case err == nil:
+	case !errors.Is(err, io.EOF):
 		err = fmt.Errorf("%w: %s", ErrBroken, err.Error())
+	case b.promised != nil:
+		if size := b.promised(); b.count < size {
+			return n, fmt.Errorf("%w after %d of %d bytes", ErrBroken, b.count, size)
+		}
+		b.promised = nil
 	}
 	return n, err
 }

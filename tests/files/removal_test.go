@@ -1,0 +1,74 @@
+package files
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func absent(name string) args { return args{"name": name, "state": "absent"} }
+
+func TestNothingIsRemovedUnderAnotherName(t *testing.T) {
+	b := parallel(t)
+	for volume, tc := range map[string]struct {
+		task args
+		msg  string
+	}{
+		toolsISO:               {absent("tools.iso.gz"), "if you mean tools.iso"},
+		"local:import/a.qcow2": {with(absent("a.img"), asImport), "if you mean a.qcow2"},
+		"local:import/b.raw":   {with(absent("b"), asImport), "if you mean b.raw"},
+	} {
+		b.plant(volume, qcow2(1))
+		require.Empty(t, b.refused(tc.task, tc.msg).writes)
+		b.holds(volume, qcow2(1))
+	}
+	b.settled(with(absent("none.img"), asImport))
+}
+
+func TestANameThatPVEWouldRewriteRemovesOneFile(t *testing.T) {
+	b := parallel(t)
+	const byHand, stored = "local:iso/by hand+1.iso", "local:iso/by_hand_1.iso"
+	task := absent("by hand+1.iso")
+	b.plant(byHand, blob(1))
+	b.plant(stored, blob(2))
+	require.Empty(t, b.refused(task, "both exist").writes)
+
+	require.Equal(t, []string{"DELETE by_hand_1.iso"}, b.converge(absent("by_hand_1.iso"), "delete").writes)
+	b.holds(byHand, blob(1))
+	require.Len(t, b.run(task).writes, 1)
+	require.NoFileExists(t, b.path(byHand))
+	b.settled(task)
+
+	b.plant(stored, blob(2))
+	b.converge(task, "delete")
+	require.NoFileExists(t, b.path(stored))
+}
+
+func TestANameThatLosesItsLettersGetsAWarning(t *testing.T) {
+	b := parallel(t)
+	r := b.converge(args{"src": b.local("ä.iso", blob(1))}, "upload")
+	require.Contains(t, r.Warnings[0], "ä.iso means _.iso")
+	b.holds("local:iso/_.iso", blob(1))
+	require.Empty(t, b.converge(args{"src": b.local("ö.iso", blob(2)), "name": "oe.iso"}, "upload").Warnings)
+}
+
+func TestARemovalSaysThatItComparesNoChecksum(t *testing.T) {
+	b := parallel(t)
+	b.plant(toolsISO, blob(1))
+	task := with(absent("tools.iso"), args{"checksum": checksum(blob(2))})
+	require.Contains(t, b.run(check(task)).Warnings[0], "checksum: is not compared")
+	r := b.converge(task, "delete")
+	require.Contains(t, r.Warnings[0], "checksum: is not compared")
+	require.Equal(t, []string{"DELETE tools.iso"}, r.writes)
+	require.NoFileExists(t, b.path(toolsISO))
+}
+
+func TestRemovingAPackageNamesTheVersionsThatStay(t *testing.T) {
+	b := parallel(t)
+	const older = "debian-13-standard_13.0-1_amd64.tar.zst"
+	b.plant("local:vztmpl/"+older, blob(1))
+	r := b.settled(args{"appliance": "debian-13-standard", "state": "absent"})
+	require.Len(t, r.Warnings, 1)
+	require.Contains(t, r.Warnings[0], older)
+	b.holds("local:vztmpl/"+older, blob(1))
+}
