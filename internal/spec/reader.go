@@ -197,9 +197,6 @@ func (r *reader) scalar(node *yaml.Node, o *option.Option) any {
 		return nil
 	case node.ShortTag() == "!!null":
 		return nil
-	case o != nil && o.Name == "name" && strings.Contains(text, "{{"): // a file's name would be rewritten, not refused
-		r.fail(node, "name: {{ }} is for Ansible and has no meaning here; write the value itself")
-		return nil
 	case o != nil && o.Type == option.LocalPath && strings.TrimSpace(text) != "":
 		return r.localPath(text)
 	case node.Style != 0 || o != nil && o != anyKey:
