@@ -97,7 +97,7 @@ var systemOptions = option.Table{
 	{Name: "ostype", Type: option.String, Keep: true, Privilege: privOptions,
 		Enum: []string{"debian", "devuan", "ubuntu", "centos", "fedora", "opensuse", "archlinux", "alpine", "gentoo", "nixos", "unmanaged"},
 		Doc:  "The distribution whose files PVE sets up, if not the one that it detects; `unmanaged` leaves them alone."},
-	{Name: "arch", Type: option.String, Enum: []string{"amd64", "i386", "arm64", "armhf", "riscv32", "riscv64"}, Privilege: privOptions,
+	{Name: "arch", Keep: true, Type: option.String, Enum: []string{"amd64", "i386", "arm64", "armhf", "riscv32", "riscv64"}, Privilege: privOptions,
 		Doc: "The architecture of its programs, if not the one that PVE detects."},
 	{Name: "console", Type: option.Bool, Implied: "1", Privilege: privOptions, Doc: "Give it a /dev/console."},
 	{Name: "tty", Type: option.Int, Range: "0..6", Implied: "2", Privilege: privOptions, Doc: "How many terminals it has."},

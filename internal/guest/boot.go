@@ -21,9 +21,12 @@ func (p *planner) orderIn(boot string) []string {
 
 func (p *planner) bootOrder() []string { return p.orderIn(p.guest.Value("boot")) }
 
+// orderInEffect is what PVE edits, over any order that is pending.
+func (p *planner) orderInEffect() []string { return p.orderIn(p.guest.Current["boot"]) }
+
 // bootsFrom reports whether a disk is in the boot order in effect, which keeps PVE from unplugging it.
 func (p *planner) bootsFrom(slot string) bool {
-	if order := p.orderIn(p.guest.Current["boot"]); len(order) > 0 {
+	if order := p.orderInEffect(); len(order) > 0 {
 		return slices.Contains(order, slot)
 	}
 	return p.guest.Current["bootdisk"] == slot
@@ -45,7 +48,7 @@ func writesCD(e edit) bool {
 // disturbsBoot reports whether the edits make PVE rewrite a boot order that the task gives,
 // which must then wait for a request of its own.
 func (p *planner) disturbsBoot(edits []edit) bool {
-	have, want := p.bootOrder(), p.wantedOrder()
+	have, want := p.orderInEffect(), p.wantedOrder()
 	return p.settings["boot"] != nil && slices.ContainsFunc(edits, func(e edit) bool {
 		return writesCD(e) && (!slices.Contains(have, e.key) || !slices.Contains(want, e.key))
 	})

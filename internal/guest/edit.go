@@ -72,7 +72,7 @@ func (p *planner) writeConfig(step idem.Step, edits []edit, extra pve.Params, w 
 	if flushes {
 		step.Hazards = append(step.Hazards, p.foreignPending(keys)...)
 	}
-	bootOrder := p.bootOrder()
+	bootOrder := p.orderInEffect()
 	for _, e := range edits {
 		p.predict(e)
 	}

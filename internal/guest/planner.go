@@ -93,8 +93,8 @@ func (p *planner) run() {
 	p.planRescue()
 	p.planReverts()
 	p.planStop()
+	p.planRemovals() // before a migration, which copies volumes and may rename them
 	p.planMigration()
-	p.planRemovals()
 	p.planTakes()
 	p.planUpdates()
 	p.planMovesAndGrowth()
@@ -161,7 +161,9 @@ func (p *planner) review() {
 		_, isVolume := p.volumes[key]
 		return isVolume || p.settings[key] != nil
 	}
-	changes := func(key string) bool { return names(key) && (p.live.guest == nil || p.live.guest.Value(key) != config[key]) }
+	changes := func(key string) bool {
+		return names(key) && (p.live.guest == nil || p.live.guest.Value(key) != config[key])
+	}
 	p.kind.Review(Review{Config: config, Args: p.args, Names: names, Changes: changes, Refuse: p.refuse, Warn: p.warn})
 }
 

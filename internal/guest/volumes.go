@@ -83,6 +83,7 @@ func (p *planner) fill(w volume.Want) edit {
 	switch id := p.attachment(w); {
 	case w.CD != "":
 		p.checkMedium(w)
+		e.hot = e.hot && w.CD != "none" // PVE fails to plug in an empty drive
 		send = volume.Volume{ID: w.CD, Props: options}.With("media", "cdrom")
 		result = send
 		show("cdrom", string(w.CD))

@@ -62,6 +62,11 @@ func TestClusters(t *testing.T) {
 			setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
 			task:  `vm: {vmid: 100, node: pve2, migrate: true, allow: [restart]}`, steps: lines{"stop", "migrate", "start"},
 		},
+		"what is removed does not migrate": {
+			sim: threeNodes, given: lines{"vm 100 scsi0=local-lvm:1 scsi1=local-lvm:1 ide2=local:iso/debian-12.iso,media=cdrom"},
+			task:  `vm: {vmid: 100, node: pve2, migrate: true, disks: {ide2: {state: absent}, scsi1: {state: absent, volume: "` + disk1 + `"}}}`,
+			steps: lines{"detach ide2", "delete scsi1", "migrate"},
+		},
 		"a moved guest is managed where it is": {
 			sim: threeNodes, given: web, setup: func(c *harness.Cluster) { c.MoveGuest(100, "pve3") },
 			task: `vm: {name: web, node: pve1, onboot: true}`, steps: lines{"update"}, result: pairs{"node": "pve3"},

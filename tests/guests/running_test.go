@@ -86,6 +86,10 @@ func TestRunningGuests(t *testing.T) {
 		"a removed guest has nothing pending": {
 			given: with(web, "PUT qemu/100/config cores=4"), task: `vm: {name: web, state: absent}`, steps: lines{"stop", "delete"}, result: pairs{"pending": "[]"},
 		},
+		"PVE edits the boot order in effect": {
+			given: lines{"vm 100 hotplug=network virtio0=nfs:1 ide0=none,media=cdrom net0=virtio,bridge=vmbr0", "start vm 100"},
+			task:  `vm: {vmid: 100, boot: [net0], disks: {ide0: {state: absent}, virtio0: {state: detached}}}`, steps: lines{"detach ide0", "detach virtio0", "update"},
+		},
 		"stopping comes first": {given: web, task: `vm: {name: web, cores: 4, state: stopped}`, steps: lines{"stop", "update"}, config: pairs{"cores": "4"}},
 		"a container's stop applies what is pending": {
 			given: with(app, "PUT lxc/100/config nameserver=192.0.2.1"), task: `container: {name: app, nameservers: 192.0.2.1, state: stopped}`,

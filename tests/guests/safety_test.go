@@ -84,8 +84,9 @@ func TestNoRestartThatCannotComeBack(t *testing.T) {
 			given: lines{"ct 100 net0=name=eth0,bridge=vmbr0 mp0=nfs:1,mp=/a"},
 			task:  `container: {vmid: 100, networks: {net1: {name: eth0}}, mounts: {mp1: {storage: nfs, size: 1, path: /a}}}`, refused: lines{"net1.name", "mp1.path"},
 		},
-		"a quota without privileges": {given: lines{"ct 100 unprivileged=1"}, task: `container: {vmid: 100, rootfs: {quota: true}}`, refused: lines{"rootfs.quota"}},
-		"too many vcpus":             {given: web, task: `vm: {vmid: 100, vcpus: 8, allow: [restart]}`, refused: lines{"vcpus: is 8"}},
+		"a quota without privileges":          {given: lines{"ct 100 unprivileged=1"}, task: `container: {vmid: 100, rootfs: {quota: true}}`, refused: lines{"rootfs.quota"}},
+		"a container without an architecture": {given: lines{"ct 100"}, task: `container: {vmid: 100, unset: [arch]}`, refused: lines{"arch"}},
+		"too many vcpus":                      {given: web, task: `vm: {vmid: 100, vcpus: 8, allow: [restart]}`, refused: lines{"vcpus: is 8"}},
 	})
 }
 
