@@ -58,6 +58,9 @@ func review(r guest.Review) {
 			continue
 		}
 		fields, _ := pve.ParseProps(r.Config[key], "")
+		if r.Config[key] != "" && fields["bridge"] == "" {
+			r.Warn("networks.%s has no `bridge`, and PVE starts no container with such an interface; give one, such as vmbr0", key)
+		}
 		for _, gateway := range guest.IdleGateways(fields) {
 			r.Warn("networks.%s.%s stands beside no fixed address; if it is left over, `unset` it", key, gateway)
 		}

@@ -40,7 +40,7 @@ func (r *run) Apply(ctx context.Context, step idem.Step) error {
 	}
 	for i, call := range w.calls {
 		err := r.send(ctx, step, call)
-		if err != nil && lacksBridge(err) {
+		if err != nil && lacksBridge(step, err) {
 			return r.withdrawInterfaces(ctx, step, err)
 		}
 		if err != nil && !r.heldBack(err) {

@@ -31,10 +31,10 @@ func (r *run) heldBack(err error) bool {
 	return len(lines) > 0
 }
 
-// lacksBridge reports whether a hot-plug failed for a reason that would also keep the guest from starting again.
-func lacksBridge(err error) bool {
+// lacksBridge reports whether PVE has saved an interface and then failed on its bridge, which also keeps the guest from starting.
+func lacksBridge(step idem.Step, err error) bool {
 	text := err.Error()
-	return strings.Contains(text, "hotplug") && strings.Contains(text, "bridge '") && strings.Contains(text, "' does not exist")
+	return len(writeOf(step).keys) > 0 && strings.Contains(text, "bridge '") && strings.Contains(text, "' does not exist")
 }
 
 // withdrawInterfaces drops the pending interfaces of a write that named a missing bridge, and fails.
@@ -46,8 +46,9 @@ func (r *run) withdrawInterfaces(ctx context.Context, step idem.Step, cause erro
 		_, err = r.client.Do(ctx, pve.Call{Method: http.MethodPut, Path: w.guest.Path("config"),
 			Params: pve.Params{"revert": strings.Join(keys, ","), "digest": config.Digest}})
 	}
-	if err != nil {
-		r.note("%s will not start until the pending change of its interfaces is corrected, as that could not be withdrawn: %v", w.guest, err)
+	remedy := "check its name"
+	if err != nil || len(keys) == 0 { // a stopped container has no pending change to drop
+		remedy = "PVE may have saved the change all the same, and " + w.guest.String() + " cannot start until its interface is corrected"
 	}
-	return fmt.Errorf("networks: node %s has no such bridge; check its name (%s: %w)", w.guest.Node, step.Summary, cause)
+	return fmt.Errorf("networks: node %s has no such bridge; %s (%s: %w)", w.guest.Node, remedy, step.Summary, cause)
 }

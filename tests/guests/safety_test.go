@@ -114,6 +114,16 @@ func TestAMissingBridgeIsWithdrawn(t *testing.T) {
 	}
 }
 
+func TestAStoppedContainersMissingBridgeIsNamed(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, "ct 100 net0=name=eth0,bridge=vmbr0")
+	result := c.Run(task(`container: {vmid: 100, networks: {net0: {bridge: vmbr9}}}`), false)
+	assert.Contains(t, result.Text("msg"), "cannot start until")
+	assert.Contains(t, c.Config(100)["net0"], "vmbr9")
+	c.Converge(task(`container: {vmid: 100, networks: {net0: {bridge: vmbr0}}}`))
+	assert.Contains(t, c.Preview(task(`container: {vmid: 100, networks: {net1: {ip: dhcp}}}`)).Text("warnings"), "has no `bridge`")
+}
+
 func TestNoOptionIsIgnored(t *testing.T) {
 	base := "vm 900 name=base scsi0=local-lvm:1 template=1"
 	play(t, map[string]scenario{
