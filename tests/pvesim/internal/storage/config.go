@@ -20,7 +20,7 @@ var (
 		"mkdir": schema.Bool(), "is_mountpoint": schema.String(), "preallocation": schema.Enum("off", "metadata", "falloc", "full"),
 		"options": schema.String(), "username": schema.String(), "saferemove": schema.Bool(), "pool": schema.String(),
 		"sparse": schema.Bool(), "blocksize": schema.String(), "mountpoint": schema.String(), "monhost": schema.String(),
-		"krbd": schema.Bool(), "server": schema.String(),
+		"krbd": schema.Bool(), "server": schema.String(), "content-dirs": schema.String(),
 	}
 	allOptions = schema.Merge(changeableOptions, schema.Object{
 		"type": storageType.Required(), "path": schema.String(), "export": schema.String(), "share": schema.String(),

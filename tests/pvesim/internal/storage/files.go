@@ -21,7 +21,7 @@ func (m *Manager) files(s Storage, node, content string) []file {
 	if s.Path == "" || pattern == nil {
 		return nil
 	}
-	dir := filepath.Join(m.root(s, node), subdirs[content])
+	dir := filepath.Join(m.root(s, node), s.subdir(content))
 	entries, _ := os.ReadDir(dir) // a missing directory is an empty one
 	var found []file
 	for _, entry := range entries {
@@ -51,7 +51,7 @@ func listedFormat(content, extension string) string {
 // hostFile is the real file behind a reference; for a disk inside an OVA, the archive.
 func (m *Manager) hostFile(s Storage, node string, ref Ref) string {
 	name, _, _ := strings.Cut(ref.Name, "/")
-	return filepath.Join(m.root(s, node), subdirs[ref.Content], name)
+	return filepath.Join(m.root(s, node), s.subdir(ref.Content), name)
 }
 
 // fileVolume describes a stored file. Its Data is "file:" and its ID, which an import passes on.

@@ -21,7 +21,7 @@ func (m *Manager) VolumeAt(node, nodePath string) (Ref, bool) {
 	}
 	for _, s := range m.Storages() {
 		for content := range fileNames {
-			if s.Path != "" && path.Dir(nodePath) == path.Join(s.Path, subdirs[content]) {
+			if s.Path != "" && path.Dir(nodePath) == path.Join(s.Path, s.subdir(content)) {
 				ref, err := m.Parse(s.ID + ":" + content + "/" + path.Base(nodePath))
 				return ref, err == nil
 			}

@@ -74,7 +74,7 @@ func filePlugin(shared bool, defaultContent []string, required ...string) plugin
 	p := plugin{
 		content:        []string{"images", "rootdir", "vztmpl", "iso", "backup", "snippets", "import"},
 		defaultContent: defaultContent, formats: []string{"qcow2", "raw", "subvol", "vmdk"},
-		required: required, optional: []string{"format", "shared", "mkdir", "is_mountpoint", "preallocation"},
+		required: required, optional: []string{"format", "shared", "mkdir", "is_mountpoint", "content-dirs", "preallocation"},
 		extent: KiB, capacity: 252 * GiB, shared: shared, parse: parseDirName,
 		features: map[string][]string{
 			"snapshot": {"current", "snap"}, "clone": {"base"}, "template": {"current"},
@@ -145,7 +145,7 @@ func (s Storage) nodePath(ref Ref) string {
 	case ref.Content == "images":
 		return path.Join(s.Path, "images", s.volname(ref.Owner, ref.Name, ""))
 	}
-	return path.Join(s.Path, subdirs[ref.Content], ref.Name)
+	return path.Join(s.Path, s.subdir(ref.Content), ref.Name)
 }
 
 // checkNew refuses a name or format that the storage cannot allocate. The name may be empty.

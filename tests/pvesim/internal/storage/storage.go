@@ -49,6 +49,16 @@ func (s Storage) FormatFor(wanted string) string {
 	return s.DefaultFormat()
 }
 
+// subdir returns a content type's folder, which content-dirs may set: "snippets=custom/ci,iso=isos".
+func (s Storage) subdir(content string) string {
+	for entry := range strings.SplitSeq(s.Options["content-dirs"], ",") {
+		if dir, ok := strings.CutPrefix(entry, content+"="); ok {
+			return dir
+		}
+	}
+	return subdirs[content]
+}
+
 func (s Storage) on(node string) bool { return len(s.Nodes) == 0 || slices.Contains(s.Nodes, node) }
 
 // home names whose copy of the storage a node sees: its own, or "" for the one shared copy.
@@ -125,7 +135,7 @@ func (m *Manager) activate(s Storage, nodes []string) error {
 			if !s.on(node) || subdirs[content] == "" {
 				continue
 			}
-			if err := os.MkdirAll(filepath.Join(m.root(s, node), subdirs[content]), 0o750); err != nil {
+			if err := os.MkdirAll(filepath.Join(m.root(s, node), s.subdir(content)), 0o750); err != nil {
 				return fmt.Errorf("unable to activate storage '%s' - %w", s.ID, err)
 			}
 		}
