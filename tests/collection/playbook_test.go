@@ -49,7 +49,7 @@ func sshHost(t *testing.T) map[string]any {
 	tools.Need(t, "ssh")
 	server := sshd.Start(t)
 	// Not under t.TempDir: a socket's path may have little more than 100 bytes.
-	sockets, err := os.MkdirTemp(shared, "")
+	sockets, err := os.MkdirTemp(shared, "") //nolint:usetesting // a test's own folder has too long a path for a socket
 	require.NoError(t, err)
 	return map[string]any{
 		"ansible_host":                 server.Host,

@@ -156,13 +156,13 @@ func (c *Cluster) Writes() []string {
 		if r.Method == http.MethodGet || r.Path == "/access/ticket" {
 			continue
 		}
-		line := r.Method + " " + strings.TrimPrefix(r.Path, "/nodes/pve1/")
+		words := []string{r.Method, strings.TrimPrefix(r.Path, "/nodes/pve1/")}
 		for _, key := range slices.Sorted(maps.Keys(r.Params)) {
 			if !strings.HasSuffix(key, "digest") {
-				line += " " + key + "=" + r.Params.Get(key)
+				words = append(words, key+"="+r.Params.Get(key))
 			}
 		}
-		writes = append(writes, line)
+		writes = append(writes, strings.Join(words, " "))
 	}
 	return writes
 }

@@ -82,7 +82,7 @@ func TestAnsibleLintReportsMistakesAlone(t *testing.T) {
 		"disks.scsi0.sise": `{name: web, disks: {scsi0: {storage: "{{ s }}", sise: 8G}}}`,
 		"disks.sizz":       `{name: web, disks: [{slot: scsi0, sizz: 8G}]}`,
 		"disks.scis0":      `{name: web, disks: {scis0: {size: 8G}}}`,
-		"runing":           `{name: web, state: runing}`,
+		"booted":           `{name: web, state: booted}`,
 		"argument 'cores'": `{name: web, cores: many}`,
 	}
 	tasks := valid
