@@ -54,7 +54,7 @@ var networkOptions = option.Table{
 		Doc: "The network interfaces.", Fields: slices.Concat(option.Table{
 			{Name: "name", Type: option.String, Required: true, Pattern: guest.InterfacePattern, Form: "an interface's name such as eth0",
 				Doc: "The interface's name inside the container; a new net0 is eth0, and so on."},
-		}, guest.LinkFields, guest.AddressFields, option.Table{
+		}, guest.LinkFields(true), guest.AddressFields, option.Table{
 			{Name: "mac", Key: "hwaddr", Aliases: []string{"macaddr"}, Type: option.MAC,
 				Doc: "The MAC address; left out, PVE picks one and it is kept."},
 			{Name: "trunks", Type: option.Set, Sep: ";", Pattern: `\d+`, Form: "a VLAN's number", Doc: "The VLANs that reach the container tagged."},

@@ -62,10 +62,15 @@ func CPUUnitsOption(limits string) option.Option {
 		}}
 }
 
-// LinkFields are the fields of a network interface that both guest types have and change in place.
-var LinkFields = option.Table{
-	{Name: "bridge", Type: option.String, Hot: option.Always, Pattern: InterfacePattern, Form: "a bridge's name such as vmbr0",
-		Doc: "The bridge or SDN network that the interface is plugged into."},
+// LinkFields returns the fields of a network interface that both guest types have and change in place.
+func LinkFields(needsBridge bool) option.Table {
+	return slices.Concat(option.Table{{
+		Name: "bridge", Type: option.String, Hot: option.Always, Keep: needsBridge, Pattern: InterfacePattern, Form: "a bridge's name such as vmbr0",
+		Doc: "The bridge or SDN network that the interface is plugged into.",
+	}}, portFields)
+}
+
+var portFields = option.Table{
 	{Name: "tag", Type: option.Int, Range: "1..4094", Hot: option.Always, Doc: "The VLAN of the interface's untagged traffic."},
 	{Name: "firewall", Type: option.Bool, Implied: "0", Hot: option.Always, Doc: "Filter the interface's traffic with PVE's firewall."},
 	{Name: "link_down", Type: option.Bool, Implied: "0", Hot: option.Always, Doc: "Act as if the cable were unplugged."},

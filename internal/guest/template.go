@@ -36,6 +36,9 @@ func (p *planner) planTemplate() {
 		case v.IsPath() && !p.kind.isVM():
 			p.refuse("template", "PVE converts no container that has a bind mount; remove %s first", path)
 		case v.Storage() != "" && v.Props["media"] != "cdrom" && !volume.IsUnused(slot):
+			if w := p.volumes[slot]; (w.Volume != "" || w.From != nil) && volume.HasBases(p.storageType(v.Storage())) {
+				p.refuse(path, "names %s, which the conversion to a template renames, so the task could never hold; leave out its `volume` or `from`", v.ID)
+			}
 			step.Hazards = append(step.Hazards, p.breaks(path, v, "the conversion to a template, which renames it,")...)
 			p.predictMove(slot, v.Storage(), v.Format())
 		}

@@ -16,7 +16,7 @@ var nicModels = []string{
 
 var networkOptions = option.Table{
 	{Name: "networks", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "net", Count: 32}}, Rewrite: splitModelAndMAC,
-		Hot: "network", Privilege: privNetwork, Doc: "The network interfaces.", Fields: slices.Concat(guest.LinkFields, option.Table{
+		Hot: "network", Privilege: privNetwork, Doc: "The network interfaces.", Fields: slices.Concat(guest.LinkFields(false), option.Table{
 			{Name: "model", Type: option.String, Bare: true, Enum: nicModels, Default: "virtio", Doc: "The emulated card."},
 			{Name: "mac", Key: "macaddr", Aliases: []string{"hwaddr"}, Type: option.MAC,
 				Doc: "The MAC address; left out, PVE picks one and it is kept."},

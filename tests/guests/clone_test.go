@@ -45,6 +45,9 @@ func TestClone(t *testing.T) {
 			given: lines{"vm 100 scsi0=local-lvm:1 scsi1=nfs:1 ide2=nfs:cloudinit"}, setup: func(c *harness.Cluster) { c.SetConfig(100, "template", "1") },
 			task: `vm: {vmid: 100.0, template: true}`, steps: lines{"template scsi0", "template scsi1"}, config: pairs{"scsi0": "local-lvm:base-100-disk-0,size=1G"},
 		},
+		"a template's volume is not named by its ID": {
+			given: lines{"vm 100 scsi0=local-lvm:1"}, task: `vm: {vmid: 100, template: true, disks: {scsi0: {volume: "` + disk0 + `"}}}`, refused: lines{"disks.scsi0", "renames"},
+		},
 		"a missing source": {task: `vm: {name: web, clone: base}`, missing: lines{"there is no VM base"}},
 		"from a snapshot": {
 			given: lines{"vm 900 name=base cores=2 scsi0=local-lvm:1"},

@@ -125,6 +125,9 @@ func (l leaf) task(module string, vmid int, value string) harness.Task {
 	if l.path == "boot.order" {
 		args["networks"], args["disks"] = map[string]any{"net0": "bridge=vmbr0"}, map[string]any{"ide2": "none,media=cdrom"}
 	}
+	if l.Name == "quota" {
+		args["unprivileged"] = false
+	}
 	fields[l.Name] = value
 	if l.Name == "name" && parent == "" {
 		args["allow"] = "rename"

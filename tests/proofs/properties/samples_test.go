@@ -30,7 +30,8 @@ var (
 var handPicked = map[string][]string{
 	"name": {"one", "two"}, "description": {"one", "two\nlines"}, "tags": {"a;b", "c"}, "hookscript": snippets,
 	"*.ssh_keys": {keyA, keyB}, "*.nameservers": {"192.0.2.53 192.0.2.54", "192.0.2.55"}, "*.searchdomain": {"a.example", "b.example c.example"},
-	"*.bridge": {"vmbr0", "vmbr1"}, "*.mac": macs[:2], "*.trunks": {"10;20", "30"}, "*.mtu": {"1400", "1500"},
+	"container networks.bridge": {"vmbr0"}, // PVE checks a container's, and the node has one
+	"*.bridge":                  {"vmbr0", "vmbr1"}, "*.mac": macs[:2], "*.trunks": {"10;20", "30"}, "*.mtu": {"1400", "1500"},
 	"*.ip": {"192.0.2.10/24", "dhcp"}, "*.gw": {"192.0.2.1", "192.0.2.2"}, "*.ip6": {"2001:db8::a/64", "auto"}, "*.gw6": {"2001:db8::1", "2001:db8::2"},
 
 	"cpu.cputype": {"host", "kvm64"}, "cpu.flags": {"+aes;-pcid", "+pcid"}, "cpu.hv_vendor_id": {"one", "two"}, "cpu.phys_bits": {"host", "40"},
@@ -61,12 +62,13 @@ func companions(l leaf) map[string]any {
 		return map[string]any{"cores": 8}
 	case "machine.viommu", "machine.aw_bits":
 		return map[string]any{"type": "q35", "viommu": "intel"}
-	case "networks.mtu":
-		return map[string]any{"bridge": "vmbr0"}
 	case "cloud_init.ipconfig.gw":
 		return map[string]any{"ip": "192.0.2.10/24"}
 	case "cloud_init.ipconfig.gw6":
 		return map[string]any{"ip6": "2001:db8::a/64"}
+	}
+	if strings.HasPrefix(l.name, "networks.") {
+		return map[string]any{"bridge": "vmbr0"}
 	}
 	if limit, _, isBurst := strings.Cut(l.Name, "_max"); isBurst {
 		if strings.HasPrefix(limit, "bps") {
