@@ -11,6 +11,8 @@ import (
 	"sync"
 	"unicode"
 
+	"golang.org/x/text/encoding/charmap"
+
 	"idem.pve/internal/option"
 )
 
@@ -146,10 +148,14 @@ func (s *Secrets) add(secret string) {
 	if secret = strings.TrimSpace(secret); secret == "" || secret == option.Unknown {
 		return
 	}
-	quoted, query := strconv.Quote(secret), url.QueryEscape(secret)
-	inJSON, _ := json.Marshal(secret) // a string always can be
-	s.values = append(s.values, secret, quoted[1:len(quoted)-1], string(inJSON[1:len(inJSON)-1]),
-		query, strings.ReplaceAll(query, "+", "%20"), url.PathEscape(secret), url.User(secret).String())
+	// A guest's config travels as one character for each byte.
+	sent, _ := charmap.ISO8859_1.NewDecoder().String(secret)
+	for _, text := range slices.Compact([]string{secret, sent}) {
+		quoted, query := strconv.Quote(text), url.QueryEscape(text)
+		inJSON, _ := json.Marshal(text) // a string always can be
+		s.values = append(s.values, text, quoted[1:len(quoted)-1], string(inJSON[1:len(inJSON)-1]),
+			query, strings.ReplaceAll(query, "+", "%20"), url.PathEscape(text), url.User(text).String())
+	}
 }
 
 // Any reports whether a secret was found.
