@@ -47,12 +47,12 @@ func rootOnlyFeatures(key, before, after string, config func(string) string) str
 }
 
 func review(r guest.Review) {
-	refuseTwice(r, "net", "name", "networks.%s.name")
-	refuseTwice(r, "mp", "mp", "mounts.%s.path")
+	reviewTwice(r, "net", "name", "networks.%s.name")
+	reviewTwice(r, "mp", "mp", "mounts.%s.path")
 	for _, key := range idem.Keys(r.Config) {
 		if v, _ := volume.Parse(r.Config[key]); volume.IsMount(key) && r.Changes(key) && r.Config["unprivileged"] == "1" && pve.Text(v.Props["quota"]).Bool() {
 			path, _ := volume.Mounts.Locate(key)
-			r.Refuse(path+".quota", "would keep an unprivileged container from starting; leave it out")
+			r.Flaw(path+".quota", "would keep an unprivileged container from starting; leave it out")
 		}
 		if option.SlotPrefix(key) != "net" || !r.Names(key) {
 			continue
@@ -67,8 +67,8 @@ func review(r guest.Review) {
 	}
 }
 
-// refuseTwice refuses two slots with one value in a field. PVE stores that, and then one hides the other or the start fails.
-func refuseTwice(r guest.Review, prefix, field, pathFormat string) {
+// reviewTwice objects to two slots with one value in a field. PVE stores that, and then one hides the other or the start fails.
+func reviewTwice(r guest.Review, prefix, field, pathFormat string) {
 	first := map[string]string{}
 	for _, key := range idem.Keys(r.Config) {
 		fields, _ := pve.ParseProps(r.Config[key], "volume")
@@ -77,7 +77,7 @@ func refuseTwice(r guest.Review, prefix, field, pathFormat string) {
 			continue
 		}
 		if other := first[value]; other != "" && (r.Changes(key) || r.Changes(other)) {
-			r.Refuse(fmt.Sprintf(pathFormat, key), "is %s, and so is that of %s; give each its own", value, other)
+			r.Flaw(fmt.Sprintf(pathFormat, key), "is %s, and so is that of %s; give each its own", value, other)
 		}
 		first[value] = key
 	}

@@ -46,6 +46,9 @@ type Review struct {
 	Changes func(key string) bool
 	Refuse  func(path, format string, args ...any)
 	Warn    func(format string, args ...any)
+	// Flaw is for a config that PVE stores and that cannot work. It is refused, but for a new guest that is
+	// left stopped: that harms nothing, and the export of a flawed guest must be able to make it again.
+	Flaw func(path, format string, args ...any)
 }
 
 // WithStates returns the table with a `state` in the entries of every collection.

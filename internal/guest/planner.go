@@ -164,7 +164,11 @@ func (p *planner) review() {
 	changes := func(key string) bool {
 		return names(key) && (p.live.guest == nil || p.live.guest.Value(key) != config[key])
 	}
-	p.kind.Review(Review{Config: config, Args: p.args, Names: names, Changes: changes, Refuse: p.refuse, Warn: p.warn})
+	flaw := p.refuse
+	if p.did("create") && !p.did("start") {
+		flaw = func(path, format string, args ...any) { p.warn("%s: %s", path, fmt.Sprintf(format, args...)) }
+	}
+	p.kind.Review(Review{Config: config, Args: p.args, Names: names, Changes: changes, Refuse: p.refuse, Warn: p.warn, Flaw: flaw})
 }
 
 // add appends a step to the plan.

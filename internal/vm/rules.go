@@ -76,7 +76,7 @@ func reviewVCPUs(r guest.Review) {
 	count := func(key string) int { return pve.Text(cmp.Or(r.Config[key], "1")).Int() }
 	most := count("cores") * count("sockets")
 	if (r.Changes("vcpus") || r.Changes("cores") || r.Changes("sockets")) && r.Config["smp"] == "" && most > 0 && count("vcpus") > most {
-		r.Refuse("vcpus", "is %d, more than the %d of `cores` times `sockets`, so the VM could not start; lower it, or raise those", count("vcpus"), most)
+		r.Flaw("vcpus", "is %d, more than the %d of `cores` times `sockets`, so the VM could not start; lower it, or raise those", count("vcpus"), most)
 	}
 }
 
@@ -98,7 +98,7 @@ func reviewBalloon(r guest.Review) {
 	}
 }
 
-// reviewMemoryHotplug refuses memory that is no whole number of modules. PVE would round it up
+// reviewMemoryHotplug objects to memory that is no whole number of modules. PVE would round it up
 // on a running VM, and fail to start a stopped one.
 func reviewMemoryHotplug(r guest.Review) {
 	if !strings.Contains(r.Config["hotplug"], "memory") || !r.Changes("memory") && !r.Changes("hotplug") {
@@ -117,7 +117,7 @@ func reviewMemoryHotplug(r guest.Review) {
 		pluggable += firstModuleMiB << (n / modulesPerSize)
 	}
 	if pluggable != memory.Int() {
-		r.Refuse("memory", "is %s MiB, and with memory hot-plug PVE needs 1G and then whole modules; the next size that fits is %d", memory, pluggable)
+		r.Flaw("memory", "is %s MiB, and with memory hot-plug PVE needs 1G and then whole modules; the next size that fits is %d", memory, pluggable)
 	}
 }
 
@@ -146,7 +146,7 @@ func reviewCloudInit(r guest.Review) {
 		key := "ipconfig" + strings.TrimPrefix(slot, "net")
 		fields, _ := pve.ParseProps(r.Config[key], "")
 		if idle := guest.IdleGateways(fields); len(idle) > 0 && r.Changes(key) {
-			r.Refuse("cloud_init.ipconfig."+slot+"."+idle[0], "needs a fixed address beside it, or PVE ignores the whole entry; give one, or `unset` this")
+			r.Flaw("cloud_init.ipconfig."+slot+"."+idle[0], "needs a fixed address beside it, or PVE ignores the whole entry; give one, or `unset` this")
 		}
 		if r.Config[slot] == "" && args.Sub("ipconfig").Sub(slot).Str("state") != "absent" {
 			r.Warn("cloud_init.ipconfig.%s is stored, but has no effect until the VM has networks.%[1]s", slot)

@@ -87,6 +87,10 @@ func TestNoRestartThatCannotComeBack(t *testing.T) {
 		"a quota without privileges":          {given: lines{"ct 100 unprivileged=1"}, task: `container: {vmid: 100, rootfs: {quota: true}}`, refused: lines{"rootfs.quota"}},
 		"a container without an architecture": {given: lines{"ct 100"}, task: `container: {vmid: 100, unset: [arch]}`, refused: lines{"arch"}},
 		"too many vcpus":                      {given: web, task: `vm: {vmid: 100, vcpus: 8, allow: [restart]}`, refused: lines{"vcpus: is 8"}},
+		"too many for a new VM that starts":   {task: `vm: {vmid: 100, vcpus: 8, state: started}`, refused: lines{"vcpus: is 8"}},
+		"but not for one that stays stopped": {
+			task: `vm: {vmid: 100, vcpus: 8}`, steps: lines{"create"}, config: pairs{"vcpus": "8"}, warns: lines{"vcpus: is 8"},
+		},
 	})
 }
 
