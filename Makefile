@@ -4,15 +4,14 @@
 TOOLS := $(CURDIR)/.tools
 ANSIBLE := .tools/ansible/.installed
 LINTERS := .tools/linters/.installed
-GO_BUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 MODULES := vm container disk file
 
 .PHONY: build test lint lint-go lint-python lint-ansible docs demo dist stage integration soak bench tools clean
 
 build:
-	$(foreach module,$(MODULES),$(GO_BUILD) -o bin/pve-$(module) ./modules/$(module) &&) true
-	$(GO_BUILD) -o bin/idem-pve ./modules/all
-	$(GO_BUILD) -o bin/pvesim ./tests/pvesim/cmd/pvesim
+	$(foreach module,$(MODULES),scripts/build bin/pve-$(module) ./modules/$(module) &&) true
+	scripts/build bin/idem-pve ./modules/all
+	scripts/build bin/pvesim ./tests/pvesim/cmd/pvesim
 
 # -count=1: Go's test cache does not see the playbooks, plugins and programs that tests run.
 test: tools
