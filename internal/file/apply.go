@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"idem.pve/internal/file/node"
+	"idem.pve/internal/file/source"
 	"idem.pve/internal/module"
 	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
@@ -102,7 +103,7 @@ func (r *run) upload(ctx context.Context) error {
 		}
 	}
 	fields := pve.Params{"content": r.contentType}
-	if sum := payload.Known(); sum != "" {
+	if sum := payload.Known(); sum != "" && sum.Algorithm() != source.Quick {
 		fields["checksum-algorithm"], fields["checksum"] = sum.Algorithm(), sum.Hex()
 	}
 	bar := r.progress("upload "+name, payload.Size)

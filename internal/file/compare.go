@@ -67,11 +67,13 @@ func (r *run) compareBytes(ctx context.Context, file *stored, suspect bool) (ver
 	if v.by = bySize; file.Size != payload.Size {
 		return v, nil
 	}
-	if v.have, err = r.storedDigest(ctx, file, suspect); err != nil || v.have == "" {
-		v.same = !suspect
-		return v, err
+	if v.have = r.recall(file).Digest(source.Quick); v.have == "" {
+		if v.have, err = r.storedDigest(ctx, file, suspect); err != nil || v.have == "" {
+			v.same = !suspect
+			return v, err
+		}
 	}
-	if v.want, err = payload.Digest(ctx); err != nil {
+	if v.want, err = payload.Digest(ctx, v.have.Algorithm()); err != nil {
 		return v, err
 	}
 	if v.by, v.same = byChecksum, v.have == v.want; v.same {

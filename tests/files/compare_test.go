@@ -47,6 +47,17 @@ func TestPVEHashesAFileIfAChecksumIsGiven(t *testing.T) {
 	b.holds("local:iso/other.iso", blob(2))
 }
 
+func TestTheCacheOfAPlainUploadServesATaskThatGainsAChecksum(t *testing.T) {
+	b := parallel(t)
+	b.converge(args{"src": b.local("tools.iso", blob(1))}, "upload")
+	require.Equal(t, "checksum", b.settled(check(args{"src": b.local("tools.iso", blob(1)), "checksum": checksum(blob(1))})).By)
+	// A URL is not read for the cache's quick hash, so PVE hashes the file.
+	require.Equal(t, "checksum", b.settled(args{"url": b.web.serve("tools.iso", blob(1)), "checksum": checksum(blob(1))}).By)
+	require.Zero(t, b.web.takeDownloads())
+	b.converge(args{"src": b.local("tools.iso", blob(2)), "checksum": checksum(blob(2))}, "upload")
+	b.holds(toolsISO, blob(2))
+}
+
 func TestSSHHashesAFile(t *testing.T) {
 	t.Parallel()
 	for name, connect := range map[string]func(*bench){

@@ -10,10 +10,15 @@ import (
 	"fmt"
 	"hash"
 	"strings"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // DefaultAlgorithm is what content is compared by if the task names no checksum.
 const DefaultAlgorithm = "sha256"
+
+// Quick serves the cache alone. Without the CPU's help, SHA-256 is slower than an upload.
+const Quick = "xxh64"
 
 // algorithms are those that PVE can verify.
 var algorithms = map[string]func() hash.Hash{
@@ -63,8 +68,13 @@ type Hasher struct {
 	algorithm string
 }
 
-// NewHasher starts a digest with one of the algorithms that ParseDigest accepts.
-func NewHasher(algorithm string) Hasher { return Hasher{algorithms[algorithm](), algorithm} }
+// NewHasher starts a digest with Quick or one of the algorithms that ParseDigest accepts.
+func NewHasher(algorithm string) Hasher {
+	if algorithm == Quick {
+		return Hasher{xxhash.New(), Quick}
+	}
+	return Hasher{algorithms[algorithm](), algorithm}
+}
 
 // Digest covers what was written so far.
 func (h Hasher) Digest() Digest { return Digest(h.algorithm + ":" + hex.EncodeToString(h.Sum(nil))) }

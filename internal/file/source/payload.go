@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -37,22 +38,31 @@ func (p *Payload) Head(ctx context.Context, n int64) ([]byte, error) {
 	return head, p.source.fault(err)
 }
 
-// Known returns the digest if it has been computed, else "".
+// Known returns the first digest that was computed, or "".
 func (p *Payload) Known() Digest { return p.digest }
 
-// Digest computes the digest, once.
-func (p *Payload) Digest(ctx context.Context) (Digest, error) {
-	if p.digest != "" {
+// Digest computes the digest, unless it is known in that algorithm.
+func (p *Payload) Digest(ctx context.Context, algorithm string) (Digest, error) {
+	if p.digest.Algorithm() == algorithm {
 		return p.digest, nil
 	}
-	_, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, p.Checked(ctx), make([]byte, chunk))
+	if p.digest != "" { // it has been verified, and stays the one to send by
+		hasher := NewHasher(algorithm)
+		_, err := io.CopyBuffer(hasher, p.Reader(ctx), make([]byte, chunk))
+		return hasher.Digest(), p.source.fault(err)
+	}
+	_, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, p.hashed(ctx, algorithm), make([]byte, chunk))
 	return p.digest, p.source.fault(err)
 }
 
-// Checked is a Reader that computes the digest on the way. It ends with an error instead of io.EOF if the
+// Checked is a Reader that computes a digest on the way. It ends with an error instead of io.EOF if the
 // bytes are not those that were measured before, so that a file which is being edited is never stored.
 func (p *Payload) Checked(ctx context.Context) io.Reader {
-	return &checked{payload: p, from: p.Reader(ctx), hasher: NewHasher(p.source.Algorithm())}
+	return p.hashed(ctx, cmp.Or(p.digest.Algorithm(), Quick))
+}
+
+func (p *Payload) hashed(ctx context.Context, algorithm string) io.Reader {
+	return &checked{payload: p, from: p.Reader(ctx), hasher: NewHasher(algorithm)}
 }
 
 type checked struct {
