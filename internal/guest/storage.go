@@ -56,16 +56,19 @@ func (p *planner) predictMove(slot, storage, format string) {
 	if storage != v.Storage() && !volume.Keeps(p.storageType(storage), format) {
 		format = "raw"
 	}
-	if v.ID.IsCloudInit() {
-		v.ID = volume.FutureCloudInit(storage)
-	} else if v.ID = volume.Future(storage); volume.IsDisk(slot) || volume.IsFirmware(slot) {
-		v = v.With("format", format)
+	// A pending edit of its options names the same volume.
+	for _, config := range []map[string]string{p.guest.Current, p.guest.Pending} {
+		moved, _ := volume.Parse(config[slot])
+		if config[slot] == "" || moved.ID != v.ID {
+			continue
+		}
+		if v.ID.IsCloudInit() {
+			moved.ID = volume.FutureCloudInit(storage)
+		} else if moved.ID = volume.Future(storage); volume.IsDisk(slot) || volume.IsFirmware(slot) {
+			moved = moved.With("format", format)
+		}
+		config[slot], _ = moved.Text()
 	}
-	config := p.guest.Current
-	if _, pending := p.guest.Pending[slot]; pending {
-		config = p.guest.Pending
-	}
-	config[slot], _ = v.Text()
 }
 
 // breaks returns a hazard for each other guest that uses a volume which a step destroys, moves or renames.

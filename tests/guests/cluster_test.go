@@ -75,6 +75,10 @@ func TestClusters(t *testing.T) {
 			sim: threeNodes, given: web, task: `vm: {name: web, node: pve2, migrate: {target_storage: nfs}}`, steps: lines{"migrate"},
 			writes: lines{"POST qemu/100/migrate online=1 target=pve2 targetstorage=nfs with-local-disks=1"}, result: pairs{"node": "pve2", "disks.scsi0.storage": "nfs"},
 		},
+		"a pending option of its disk goes along": {
+			sim: threeNodes, given: lines{"vm 100 scsi0=local-lvm:1", "start vm 100", "PUT qemu/100/config scsi0=" + disk0 + ",ssd=1"},
+			task: `vm: {vmid: 100, node: pve2, migrate: true}`, steps: lines{"migrate"}, result: pairs{"pending": "[disks.scsi0.ssd]"},
+		},
 		"a container must restart": {sim: threeNodes, given: lines{"ct 100", "start ct 100"}, task: `container: {vmid: 100, node: pve2, migrate: true}`, refused: lines{"allow: [restart]"}},
 		"a container migrates": {
 			sim: threeNodes, given: lines{"ct 100", "start ct 100"}, task: `container: {vmid: 100, node: pve2, migrate: true, allow: [restart]}`,
