@@ -207,7 +207,7 @@ func (w *world) edit() {
 // parse reads a config value without the product's parser.
 func (k *kind) parse(key, value string) props {
 	s, values := k.setting(key), props{}
-	if value == "" {
+	if value == "" || key == "boot" && value == " " { // which is how PVE writes an empty order
 		return values
 	}
 	if s.isScalar() {
