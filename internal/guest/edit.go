@@ -78,7 +78,7 @@ func (p *planner) writeConfig(step idem.Step, edits []edit, extra pve.Params, w 
 	}
 	step.Changes = append(step.Changes, p.predictBoot(bootOrder, edits)...)
 	if flushes {
-		g.applyPending()
+		p.applyPending()
 	}
 	w.calls, w.keys = p.call(method, params, "config"), keys
 	p.add(step, w)
@@ -90,10 +90,29 @@ func (p *planner) predict(e edit) {
 		g.set(e.key, g.Current[e.key], true)
 		return
 	}
+	if held := g.Pending[e.key]; p.kind.isVM() && e.result == "" && held != "" && g.Current[e.key] == "" {
+		g.Current[e.key] = held // a disk that was never plugged in becomes unused at once
+		g.remove(e.key)
+	}
 	g.set(e.key, e.result, e.hot)
 	if v, _ := volume.Parse(e.result); p.kind.isSlot(e.key) && v.ID != "" && !v.IsFuture() {
 		delete(g.Current, g.unusedSlot(v.ID))
 	}
+}
+
+// applyPending predicts that PVE applies what is pending. It cannot destroy a volume of a snapshot, so that stays.
+func (p *planner) applyPending() {
+	g, stuck := p.guest, map[string]bool{}
+	for key, forced := range g.Deletes {
+		if forced && p.kind.isVM() && p.kind.isSlot(key) {
+			if v := p.volumeIn(key); v.OwnedBy(g.VMID) && len(p.snapshotsOf(v.ID, p.ownSnapshots(p.subject))) > 0 {
+				stuck[key] = true
+				delete(g.Deletes, key)
+			}
+		}
+	}
+	g.applyPending()
+	maps.Copy(g.Deletes, stuck)
 }
 
 // foreignPending is for a step that makes PVE apply all pending changes, but for the given keys. It warns of
@@ -232,9 +251,9 @@ func (p *planner) isHot(word string) bool {
 	return word == option.Always || p.kind.isVM() && slices.Contains(option.Words(hotplug), word)
 }
 
-// fieldsHot reports whether a running guest takes on every change between two property strings.
-func (p *planner) fieldsHot(row *option.Option, before, after pve.Props) bool {
-	return !slices.ContainsFunc(differing(row, before, after), func(key string) bool {
+// fieldsHot reports whether a running guest takes on a change of each of the fields.
+func (p *planner) fieldsHot(row *option.Option, fields []string) bool {
+	return !slices.ContainsFunc(fields, func(key string) bool {
 		return !p.isHot(cmp.Or(fieldRow(row, key).Hot, row.Hot))
 	})
 }

@@ -59,7 +59,7 @@ func (p *planner) planMigration() {
 		step.Hazards = append(step.Hazards, idem.Hazard{Name: hazardRestart,
 			Reason: "migrate: " + g.String() + " runs, and a container is restarted to migrate it"})
 		step.Hazards = append(step.Hazards, p.foreignPending(nil)...)
-		g.applyPending()
+		p.applyPending()
 	}
 	p.add(step, write{calls: p.post(params, "migrate"), until: goal{node: node, up: g.isUp()}, blame: []blame{{"migrate", "VM.Migrate"}}})
 	g.Node = node
@@ -90,6 +90,15 @@ func (p *planner) migrateVolumes(step *idem.Step, node, storage, storagePath str
 			p.checkStorage(storagePath, node, cmp.Or(storage, from.ID), "")
 			step.Hazards = append(step.Hazards, p.breaks(path, v, "the migration")...)
 			p.predictMove(slot, cmp.Or(storage, from.ID), v.Format())
+		}
+	}
+	snapshots := p.ownSnapshots("migrate")
+	for _, name := range idem.Keys(snapshots) {
+		for _, key := range idem.Keys(snapshots[name]) {
+			v, _ := volume.Parse(string(snapshots[name][key]))
+			if from, visible := storages[v.Storage()]; p.kind.isSlot(key) && visible && !from.Shared && !v.IsCD() && !v.OwnedBy(g.VMID) {
+				p.refuse("migrate", "the snapshot %s has %s, which is another guest's and stays on %s; delete the snapshot first", name, v.ID, g.Node)
+			}
 		}
 	}
 	return hasLocal

@@ -38,7 +38,7 @@ func (p *planner) stop(hazards []idem.Hazard, w write) {
 	p.add(idem.Step{Action: "stop", Summary: "shut down " + p.label(), Hazards: hazards,
 		Changes: []idem.Change{{Path: "status", Before: g.Status, After: stopped}}}, w)
 	g.Status = stopped
-	g.applyPending()
+	p.applyPending()
 }
 
 func (p *planner) shutdown() []pve.Call {
@@ -90,7 +90,7 @@ func (p *planner) start() {
 	p.add(idem.Step{Action: "start", Summary: "start " + p.label(), Hazards: p.foreignPending(nil),
 		Changes: []idem.Change{{Path: "status", Before: stopped, After: running}}},
 		write{calls: p.post(nil, "status", "start"), until: goal{power: running}, blame: powerBlame})
-	p.guest.applyPending()
+	p.applyPending()
 	p.guest.Status = running
 }
 
@@ -104,7 +104,7 @@ func (p *planner) restart(summary string) {
 		w.calls = slices.Concat(p.shutdown(), p.post(nil, "status", "start"))
 	}
 	p.add(idem.Step{Action: "restart", Summary: summary, Hazards: p.foreignPending(nil)}, w)
-	p.guest.applyPending()
+	p.applyPending()
 	p.guest.Status = running
 }
 

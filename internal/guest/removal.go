@@ -89,8 +89,8 @@ func (p *planner) empty(w volume.Want) {
 	switch {
 	case v.ID == "":
 		return
-	case volume.IsUnused(w.Slot) && p.live.guest != nil && p.live.guest.Current[w.Slot] != string(v.ID):
-		return // only this plan puts it there, which reviewSpares refuses
+	case volume.IsUnused(w.Slot) && (p.live.guest != nil && p.live.guest.Current[w.Slot] != string(v.ID) || p.spared(v.ID)):
+		return // only this run puts it there, which reviewSpares refuses
 	case p.otherThanDescribed(w, v) != "":
 		p.warn("%s: %s holds %s and not %s, so it is left alone", at, w.Slot, v.ID, p.otherThanDescribed(w, v))
 		return
@@ -121,6 +121,11 @@ func (p *planner) empty(w volume.Want) {
 	if w.State == volume.Absent {
 		p.finish(w.Slot, v.ID)
 	}
+}
+
+// spared reports whether this run detaches a volume in order to keep it.
+func (p *planner) spared(id pve.VolumeID) bool {
+	return p.wrote(func(w *write) bool { return w.detached == id && !w.doomed })
 }
 
 // beingReplaced reports whether a slot has one disk in effect and another pending, which a deletion would leave to nobody.

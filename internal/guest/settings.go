@@ -227,7 +227,7 @@ func (p *planner) checkRoot(s *setting, before, after string) {
 func (p *planner) settingHot(s *setting, before, after string) bool {
 	hot := p.isHot(s.row.Hot)
 	if s.row.Fields != nil && before != "" && after != "" {
-		hot = p.fieldsHot(s.row, p.fieldsOf(s.key, before), p.fieldsOf(s.key, after))
+		hot = p.fieldsHot(s.row, differing(s.row, p.fieldsOf(s.key, before), p.fieldsOf(s.key, after)))
 	}
 	if p.kind.Hot == nil || !p.guest.isUp() {
 		return hot

@@ -194,7 +194,9 @@ func (p *planner) alter(w volume.Want) edit {
 	if len(e.changes) > 0 && have.IsPath() && w.CD == "" {
 		p.needRoot(cmp.Or(w.Path, "slot"), LogInAsRoot)
 	}
-	e.hot = p.kind.isVM() && len(current) > 0 && (have.IsCD() || p.fieldsHot(row, current, wanted))
+	// PVE compares a drive's options as text, so a default that somebody spelt out is a change too.
+	respelt := idem.Diff(current, wanted, func(_, before, after string) bool { return before == after })
+	e.hot = p.kind.isVM() && len(current) > 0 && (have.IsCD() || p.fieldsHot(row, respelt))
 	return e
 }
 

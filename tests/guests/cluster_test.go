@@ -57,6 +57,10 @@ func TestClusters(t *testing.T) {
 			sim: threeNodes, given: web, setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
 			task: `vm: {name: web, node: pve2, migrate: true, state: stopped}`, refused: lines{"migrate", "snapshot good"},
 		},
+		"so does one of a borrowed volume": {
+			sim: threeNodes, given: lines{"vm 200 scsi0=local-lvm:1", "vm 100 scsi1=local-lvm:vm-200-disk-0"}, setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
+			task: `vm: {vmid: 100, node: pve2, migrate: true, disks: {scsi1: {state: absent}}}`, refused: lines{"migrate", "snapshot good"},
+		},
 		"one in a qcow2 image goes along if the VM is stopped": {
 			sim: threeNodes, given: lines{"PUT /storage/local content=images", "vm 100 scsi0=local:1,format=qcow2", "start vm 100"},
 			setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },

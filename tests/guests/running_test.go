@@ -104,6 +104,18 @@ func TestRunningGuests(t *testing.T) {
 		"a disk with a pending option grows": {
 			given: web, task: `disk: {guest: web, slot: scsi0, size: 4G, ssd: true}`, steps: lines{"update scsi0", "grow scsi0"}, result: pairs{"size": "4G"},
 		},
+		"a disk that was never plugged in is destroyed at once": {
+			given: with(web, "POST qemu/100/config sata1=nfs:1"), task: `disk: {guest: web, slot: sata1, state: absent}`,
+			steps: lines{"detach sata1", "delete sata1"}, volumes: lines{disk0 + " 1024", disk1 + " 1024"},
+		},
+		"somebody's pending default holds a hot option back": {
+			given: with(web, "PUT qemu/100/config sata0="+disk0+",cache=none"), task: `disk: {guest: web, slot: sata0, backup: false}`,
+			steps: lines{"update sata0"}, result: pairs{"pending": "[disks.sata0.backup]"},
+		},
+		"a pending deletion of a snapshot's volume outlasts a stop": {
+			given: with(web, "PUT qemu/100/config delete=sata0 force=1"), setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
+			task: `vm: {name: web, state: stopped, allow: [pending_deletes]}`, steps: lines{"stop"}, result: pairs{"pending": "[disks.sata0]"},
+		},
 		"our own deletion may wait": {
 			given: web, task: `disk: {guest: web, slot: sata0, state: absent}`, steps: lines{"delete sata0"}, result: pairs{"pending": "[disks.sata0]"},
 		},

@@ -32,6 +32,10 @@ func TestOnlyWhatIsMeantIsDestroyed(t *testing.T) {
 		"nor one whose detach stays pending": {
 			given: web, task: `vm: {vmid: 100, disks: {unused0: {state: absent}, sata1: {state: detached}}}`, refused: lines{"would become unused0"},
 		},
+		"nor one that was never plugged in": {
+			given: append(web[:2:2], "POST qemu/100/config sata2=nfs:1"),
+			task:  `vm: {vmid: 100, disks: {unused0: {state: absent}, sata2: {state: detached}}}`, refused: lines{"would become unused0"},
+		},
 		"nor one that somebody else is detaching": {
 			given: append(web[:2:2], "PUT qemu/100/config delete=sata1"),
 			task:  `vm: {vmid: 100, state: stopped, disks: {unused0: {state: absent}}}`, refused: lines{"would become unused0"},
