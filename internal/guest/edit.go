@@ -125,7 +125,7 @@ func (p *planner) foreignPending(except []string) []idem.Hazard {
 		}
 		path, _ := p.kind.locate(key)
 		switch {
-		case p.guest.Deletes[key] && p.kind.isSlot(key) && p.volumes[key].State != volume.Absent:
+		case p.guest.Deletes[key] && p.kind.isSlot(key) && (p.volumes[key].State != volume.Absent || p.leavesAlone(key)):
 			hazards = append(hazards, idem.Hazard{Name: hazardPendingDeletes, Reason: path +
 				": its deletion is pending, and this task would make PVE carry that out and destroy the volume; " +
 				"list the slot to keep it, or revert the deletion in PVE"})
@@ -145,6 +145,9 @@ func (p *planner) owns(key string) bool {
 	if s := p.settings[key]; s != nil {
 		named = s.fields
 	} else if w, ok := p.volumes[key]; ok {
+		if p.leavesAlone(key) {
+			return false
+		}
 		named = w.Options
 	} else if before == "" && p.args.Sub("cloud_init").Has("storage") && p.kind.isSlot(key) {
 		return p.volumeIn(key).ID.IsCloudInit()

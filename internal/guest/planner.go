@@ -38,6 +38,8 @@ type planner struct {
 
 // A write is how a step is taken: its requests, and what must be seen before it counts as done.
 type write struct {
+	found map[string]string // the config that was observed when the step was planned
+
 	guest cluster.Guest
 	calls []pve.Call
 	blame []blame
@@ -174,6 +176,9 @@ func (p *planner) review() {
 // add appends a step to the plan.
 func (p *planner) add(step idem.Step, w write) {
 	w.guest = p.guest.Guest
+	if p.live.guest != nil {
+		w.found = p.live.guest.Current
+	}
 	step.Do = &w
 	p.steps = append(p.steps, step)
 }

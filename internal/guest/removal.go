@@ -89,7 +89,7 @@ func (p *planner) empty(w volume.Want) {
 	switch {
 	case v.ID == "":
 		return
-	case volume.IsUnused(w.Slot) && (p.live.guest != nil && p.live.guest.Current[w.Slot] != string(v.ID) || p.spared(v.ID)):
+	case volume.IsUnused(w.Slot) && p.atFirst(w.Slot) != string(v.ID):
 		return // only this run puts it there, which reviewSpares refuses
 	case p.otherThanDescribed(w, v) != "":
 		p.warn("%s: %s holds %s and not %s, so it is left alone", at, w.Slot, v.ID, p.otherThanDescribed(w, v))
@@ -99,6 +99,9 @@ func (p *planner) empty(w volume.Want) {
 	case destroys && !p.kind.isVM() && !volume.IsUnused(w.Slot) && !p.needStopped(at, "destroying a mount point"):
 		return
 	case pending && g.isUp() && (forced || !destroys):
+		if destroys {
+			p.checkDestruction(at, w.Slot, v) // PVE would fail at each restart
+		}
 		return
 	case v.IsPath() && !p.kind.isVM():
 		p.needRoot(at, LogInAsRoot)
@@ -123,9 +126,15 @@ func (p *planner) empty(w volume.Want) {
 	}
 }
 
-// spared reports whether this run detaches a volume in order to keep it.
-func (p *planner) spared(id pve.VolumeID) bool {
-	return p.wrote(func(w *write) bool { return w.detached == id && !w.doomed })
+// atFirst returns what a slot held before this run's first step.
+func (p *planner) atFirst(slot string) string {
+	switch {
+	case len(p.done) > 0:
+		return writeOf(p.done[0]).found[slot]
+	case p.live.guest != nil:
+		return p.live.guest.Current[slot]
+	}
+	return ""
 }
 
 // beingReplaced reports whether a slot has one disk in effect and another pending, which a deletion would leave to nobody.
@@ -139,6 +148,12 @@ func (p *planner) afterDetach(w volume.Want, v volume.Volume) string {
 		return "(detached, and kept as unused)"
 	}
 	return "(detached)"
+}
+
+// leavesAlone reports whether the task would empty a slot, but for what it holds.
+func (p *planner) leavesAlone(slot string) bool {
+	w, v := p.volumes[slot], p.volumeIn(slot)
+	return (w.State == volume.Absent || w.State == volume.Detached) && v.ID != "" && p.otherThanDescribed(w, v) != ""
 }
 
 // otherThanDescribed returns what an entry that is to be emptied says its slot holds, if it holds something else.

@@ -124,6 +124,13 @@ func (s *State) applyPending() {
 			s.remove(key)
 		}
 	}
+	for _, key := range idem.Keys(s.Pending) {
+		if old, _ := volume.Parse(s.Current[key]); volume.IsDisk(key) && old.ID != "" {
+			if next, _ := s.volumeIn(key); next.ID != old.ID {
+				s.remove(key) // the disk that is replaced
+			}
+		}
+	}
 	maps.Copy(s.Current, s.Pending)
 	clear(s.Pending)
 	clear(s.Deletes)

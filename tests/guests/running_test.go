@@ -116,6 +116,18 @@ func TestRunningGuests(t *testing.T) {
 			given: with(web, "PUT qemu/100/config delete=sata0 force=1"), setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
 			task: `vm: {name: web, state: stopped, allow: [pending_deletes]}`, steps: lines{"stop"}, result: pairs{"pending": "[disks.sata0]"},
 		},
+		"and is not restarted for": {
+			given: with(web, "PUT qemu/100/config delete=sata0 force=1"), setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
+			task: `disk: {guest: web, slot: sata0, state: absent, allow: [restart]}`, refused: lines{"snapshot good"},
+		},
+		"an entry for another volume does not adopt a pending deletion": {
+			given: with(web, "PUT qemu/100/config delete=sata0 force=1"),
+			task:  `disk: {guest: web, slot: sata0, cdrom: none, state: absent, allow: [restart]}`, warns: lines{"left alone"},
+		},
+		"nor let a stop carry it out": {
+			given: with(web, "PUT qemu/100/config delete=sata0 force=1"),
+			task:  `vm: {name: web, state: stopped, disks: {sata0: {cdrom: none, state: absent}}}`, refused: lines{"allow: [pending_deletes]"},
+		},
 		"our own deletion may wait": {
 			given: web, task: `disk: {guest: web, slot: sata0, state: absent}`, steps: lines{"delete sata0"}, result: pairs{"pending": "[disks.sata0]"},
 		},

@@ -36,6 +36,10 @@ func TestOnlyWhatIsMeantIsDestroyed(t *testing.T) {
 			given: append(web[:2:2], "POST qemu/100/config sata2=nfs:1"),
 			task:  `vm: {vmid: 100, disks: {unused0: {state: absent}, sata2: {state: detached}}}`, refused: lines{"would become unused0"},
 		},
+		"nor one that a stop replaces": {
+			given: lines{"vm 100 hotplug=network sata1=local-lvm:2", "start vm 100", "POST qemu/100/config sata1=nfs:2"},
+			task:  `vm: {vmid: 100, state: stopped, disks: {unused0: {state: absent}}}`, refused: lines{"would become unused0"},
+		},
 		"nor one that somebody else is detaching": {
 			given: append(web[:2:2], "PUT qemu/100/config delete=sata1"),
 			task:  `vm: {vmid: 100, state: stopped, disks: {unused0: {state: absent}}}`, refused: lines{"would become unused0"},
