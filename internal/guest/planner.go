@@ -38,8 +38,6 @@ type planner struct {
 
 // A write is how a step is taken: its requests, and what must be seen before it counts as done.
 type write struct {
-	found map[string]string // the config that was observed when the step was planned
-
 	guest cluster.Guest
 	calls []pve.Call
 	blame []blame
@@ -55,6 +53,8 @@ type write struct {
 	doomed   bool         // and it is to be destroyed
 	keys     []string     // the config keys that were written
 	password bool         // the cloud-init password was written
+
+	found map[string]string // the config that the step was planned from
 }
 
 // A blame ties an option in a request to the privilege that it needs.
