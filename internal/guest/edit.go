@@ -129,6 +129,10 @@ func (p *planner) foreignPending(except []string) []idem.Hazard {
 			hazards = append(hazards, idem.Hazard{Name: hazardPendingDeletes, Reason: path +
 				": its deletion is pending, and this task would make PVE carry that out and destroy the volume; " +
 				"list the slot to keep it, or revert the deletion in PVE"})
+		case p.guest.Deletes[key] && p.kind.isSlot(key) && !p.wrote(func(w *write) bool { return slices.Contains(w.keys, key) }):
+			if v := p.volumeIn(key); v.OwnedBy(p.guest.VMID) {
+				hazards = append(hazards, p.breaks(path, v, "destroying it")...)
+			}
 		case !p.owns(key) && key != "boot":
 			p.warn("%s has a pending change that this task did not ask for, which PVE applies along with ours", path)
 		}

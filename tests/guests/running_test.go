@@ -128,6 +128,10 @@ func TestRunningGuests(t *testing.T) {
 			given: with(web, "PUT qemu/100/config delete=sata0 force=1"),
 			task:  `vm: {name: web, state: stopped, disks: {sata0: {cdrom: none, state: absent}}}`, refused: lines{"allow: [pending_deletes]"},
 		},
+		"a pending deletion of a borrowed volume is not carried out unasked": {
+			given: with(web, "vm 200 scsi0="+disk0, "PUT qemu/100/config delete=sata0 force=1"),
+			task:  `disk: {guest: web, slot: sata0, state: absent, allow: [restart]}`, refused: lines{"allow: [break_mounts]"},
+		},
 		"our own deletion may wait": {
 			given: web, task: `disk: {guest: web, slot: sata0, state: absent}`, steps: lines{"delete sata0"}, result: pairs{"pending": "[disks.sata0]"},
 		},
