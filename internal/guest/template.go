@@ -52,7 +52,9 @@ func (p *planner) planTemplate() {
 func (p *planner) finishTemplate() {
 	for _, slot := range p.slots() {
 		v := p.volumeIn(slot)
-		if !v.OwnedBy(p.guest.VMID) || v.IsFuture() || v.ID.IsBase() || v.Props["media"] == "cdrom" || volume.IsUnused(slot) ||
+		// PVE makes a template's new disk a base volume, but not the copy of another volume.
+		imported := p.volumes[slot].ImportFrom.Valid() && p.live.guest != nil && p.live.guest.Value(slot) == ""
+		if !v.OwnedBy(p.guest.VMID) || v.IsFuture() && !imported || v.ID.IsBase() || v.Props["media"] == "cdrom" || volume.IsUnused(slot) ||
 			!volume.HasBases(p.storageType(v.Storage())) {
 			continue
 		}

@@ -45,6 +45,11 @@ func TestClone(t *testing.T) {
 			given: lines{"vm 100 scsi0=local-lvm:1 scsi1=nfs:1 ide2=nfs:cloudinit"}, setup: func(c *harness.Cluster) { c.SetConfig(100, "template", "1") },
 			task: `vm: {vmid: 100.0, template: true}`, steps: lines{"template scsi0", "template scsi1"}, config: pairs{"scsi0": "local-lvm:base-100-disk-0,size=1G"},
 		},
+		"a disk imported into a template is converted": {
+			given: lines{"vm 100 scsi0=local-lvm:1", "POST qemu/100/template"},
+			task:  `vm: {vmid: 100, template: true, disks: {scsi1: {storage: local-lvm, import_from: ` + image + `}}}`,
+			steps: lines{"update scsi1", "template scsi1"},
+		},
 		"a template's volume is not named by its ID": {
 			given: lines{"vm 100 scsi0=local-lvm:1"}, task: `vm: {vmid: 100, template: true, disks: {scsi0: {volume: "` + disk0 + `"}}}`, refused: lines{"disks.scsi0", "renames"},
 		},
