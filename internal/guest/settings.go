@@ -247,7 +247,8 @@ func (p *planner) withNewMAC(s *setting, text string) string {
 // unprotect makes way for an edit that PVE blocks under protection. What is lifted for a task
 // that says `protection: true` comes back with the next update.
 func (p *planner) unprotect(path, what string, destroys bool) {
-	if p.guest.Current["protection"] != "1" {
+	stillCounts := destroys && p.wrote(func(w *write) bool { return w.lifts })
+	if p.guest.Current["protection"] != "1" && !stillCounts {
 		return
 	}
 	s := p.settings["protection"]

@@ -51,6 +51,10 @@ func TestOnlyWhatIsMeantIsDestroyed(t *testing.T) {
 		"not by unsetting the protection": {
 			given: lines{"vm 100 protection=1"}, task: `vm: {vmid: 100, unset: [protection], state: absent}`, refused: lines{"protection: false"},
 		},
+		"nor while it is lifted for a detach": {
+			given: lines{"vm 100 scsi0=local-lvm:1 scsi1=local-lvm:1 protection=1"},
+			task:  `vm: {vmid: 100, protection: true, disks: {scsi0: {state: detached}, scsi1: {state: absent}}}`, refused: lines{"protection: false"},
+		},
 		"not a volume whose owner is no guest": {
 			given: lines{"POST storage/local-lvm/content vmid=9999 filename=vm-9999-disk-0 size=1G", "vm 100 scsi1=local-lvm:vm-9999-disk-0"},
 			task:  `disk: {guest: 100, slot: scsi1, storage: nfs}`, refused: lines{"only borrowed", "allow: [break_mounts]"},
