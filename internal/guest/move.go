@@ -101,7 +101,7 @@ func (p *planner) take(w volume.Want, source *State, v volume.Volume, hazards []
 	g.set(w.Slot, p.text(path, v), p.plugsHot(w.Slot))
 	p.predictMove(w.Slot, v.Storage(), v.Format())
 	if flushes {
-		p.applyPending()
+		p.applyPending(p.guest)
 	}
 }
 

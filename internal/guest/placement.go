@@ -59,7 +59,7 @@ func (p *planner) planMigration() {
 		step.Hazards = append(step.Hazards, idem.Hazard{Name: hazardRestart,
 			Reason: "migrate: " + g.String() + " runs, and a container is restarted to migrate it"})
 		step.Hazards = append(step.Hazards, p.foreignPending(nil)...)
-		p.applyPending()
+		p.applyPending(p.guest)
 	}
 	p.add(step, write{calls: p.post(params, "migrate"), until: goal{node: node, up: g.isUp()}, blame: []blame{{"migrate", "VM.Migrate"}}})
 	g.Node = node

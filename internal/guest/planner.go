@@ -213,11 +213,6 @@ func (p *planner) wrote(test func(*write) bool) bool {
 	return slices.ContainsFunc(p.history(), func(s idem.Step) bool { return test(writeOf(s)) })
 }
 
-// holdsBack reports whether a pending key may stay so: the guest runs, or did when this run wrote it.
-func (p *planner) holdsBack(key string) bool {
-	return p.guest.isUp() || slices.ContainsFunc(p.done, func(s idem.Step) bool { return slices.Contains(writeOf(s).keys, key) })
-}
-
 func writeOf(step idem.Step) *write {
 	w, _ := step.Do.(*write)
 	return w

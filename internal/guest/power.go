@@ -38,7 +38,7 @@ func (p *planner) stop(hazards []idem.Hazard, w write) {
 	p.add(idem.Step{Action: "stop", Summary: "shut down " + p.label(), Hazards: hazards,
 		Changes: []idem.Change{{Path: "status", Before: g.Status, After: stopped}}}, w)
 	g.Status = stopped
-	p.applyPending()
+	p.applyPending(p.guest)
 }
 
 func (p *planner) shutdown() []pve.Call {
@@ -90,7 +90,7 @@ func (p *planner) start() {
 	p.add(idem.Step{Action: "start", Summary: "start " + p.label(), Hazards: p.foreignPending(nil),
 		Changes: []idem.Change{{Path: "status", Before: stopped, After: running}}},
 		write{calls: p.post(nil, "status", "start"), until: goal{power: running}, blame: powerBlame})
-	p.applyPending()
+	p.applyPending(p.guest)
 	p.guest.Status = running
 }
 
@@ -104,25 +104,6 @@ func (p *planner) restart(summary string) {
 		w.calls = slices.Concat(p.shutdown(), p.post(nil, "status", "start"))
 	}
 	p.add(idem.Step{Action: "restart", Summary: summary, Hazards: p.foreignPending(nil)}, w)
-	p.applyPending()
+	p.applyPending(p.guest)
 	p.guest.Status = running
-}
-
-// pendingPaths returns the paths of what waits for a restart, among the keys that pass the test.
-func (p *planner) pendingPaths(test func(key string) bool) []string {
-	g, paths := p.guest, []string{}
-	for _, key := range slices.DeleteFunc(g.pendingKeys(), func(key string) bool { return !test(key) }) {
-		path, row := p.kind.locate(key)
-		var changes []idem.Change
-		if before, after := g.Current[key], g.Value(key); row.Fields != nil && before != "" && after != "" {
-			changes = fieldChanges(path, row, p.fieldsOf(key, before), p.fieldsOf(key, after))
-		}
-		for _, change := range changes {
-			paths = append(paths, change.Path)
-		}
-		if len(changes) == 0 {
-			paths = append(paths, path)
-		}
-	}
-	return paths
 }

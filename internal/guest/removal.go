@@ -11,40 +11,6 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// planRescue cancels the pending deletion of each volume that the task wants kept, before any step lets PVE carry it out.
-func (p *planner) planRescue() {
-	var edits []edit
-	for _, slot := range idem.Keys(p.guest.Deletes) {
-		w, named := p.volumes[slot]
-		if named && (w.State == volume.Present || w.State == volume.Detached && p.guest.Deletes[slot]) {
-			path, _ := p.kind.locate(slot)
-			edits = append(edits, edit{key: slot, path: path, revert: true, privilege: "VM.Config.Disk",
-				changes: []idem.Change{{Path: path + ".state", Before: "absent (pending)", After: volume.Present}}})
-		}
-	}
-	p.update(edits, write{})
-}
-
-// planReverts drops the pending value of each key that the task removes from a container.
-// PVE would keep it beside the deletion, and bring the key back at the next start.
-func (p *planner) planReverts() {
-	if p.kind.isVM() || len(p.guest.Pending) == 0 {
-		return
-	}
-	settings := p.settingEdits()
-	var edits []edit
-	for _, key := range idem.Keys(p.guest.Pending) {
-		path, row := p.kind.locate(key)
-		w, named := p.volumes[key]
-		if named && w.State != volume.Present || !named && p.kind.isSlot(key) && p.prunes(key) ||
-			slices.ContainsFunc(settings, func(e edit) bool { return e.key == key && e.send == "" && !e.revert }) {
-			edits = append(edits, edit{key: key, path: path, revert: true, privilege: row.Privilege,
-				changes: []idem.Change{{Path: path, Before: "(a pending change)", After: "(dropped)"}}})
-		}
-	}
-	p.update(edits, write{})
-}
-
 // planFinishes removes what is left of the volumes that were detached on their way out. A stop or restart may have freed them.
 func (p *planner) planFinishes() {
 	for _, step := range p.history() {
@@ -181,7 +147,7 @@ func (p *planner) reviewSpares() {
 		w, named := p.volumes[slot]
 		return named && w.State != volume.Detached || !named && (!p.kind.isSlot(slot) || !p.prunes(slot))
 	})
-	later.applyPending()
+	p.applyPending(later)
 	for _, slot := range idem.Keys(p.volumes) {
 		w, id := p.volumes[slot], pve.VolumeID(later.Current[slot])
 		if volume.IsUnused(slot) && id != "" && (w.Volume == "" || w.Volume == id) {

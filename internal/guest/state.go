@@ -2,7 +2,6 @@ package guest
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -113,25 +112,4 @@ func (s *State) unusedSlot(id pve.VolumeID) string {
 		}
 	}
 	return ""
-}
-
-// applyPending predicts what PVE does with all that is pending when it gets the chance.
-func (s *State) applyPending() {
-	for _, key := range idem.Keys(s.Deletes) {
-		if s.Deletes[key] {
-			delete(s.Current, key)
-		} else {
-			s.remove(key)
-		}
-	}
-	for _, key := range idem.Keys(s.Pending) {
-		if old, _ := volume.Parse(s.Current[key]); volume.IsDisk(key) && old.ID != "" {
-			if next, _ := s.volumeIn(key); next.ID != old.ID {
-				s.remove(key) // the disk that is replaced
-			}
-		}
-	}
-	maps.Copy(s.Current, s.Pending)
-	clear(s.Pending)
-	clear(s.Deletes)
 }

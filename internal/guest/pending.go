@@ -1,0 +1,145 @@
+package guest
+
+import (
+	"maps"
+	"slices"
+
+	"idem.pve/internal/volume"
+	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
+)
+
+// planRescue cancels the pending deletion of each volume that the task wants kept, before any step lets PVE carry it out.
+func (p *planner) planRescue() {
+	var edits []edit
+	for _, slot := range idem.Keys(p.guest.Deletes) {
+		w, named := p.volumes[slot]
+		if named && (w.State == volume.Present || w.State == volume.Detached && p.guest.Deletes[slot]) {
+			path, _ := p.kind.locate(slot)
+			edits = append(edits, edit{key: slot, path: path, revert: true, privilege: "VM.Config.Disk",
+				changes: []idem.Change{{Path: path + ".state", Before: "absent (pending)", After: volume.Present}}})
+		}
+	}
+	p.update(edits, write{})
+}
+
+// planReverts drops the pending value of each key that the task removes from a container.
+// PVE would keep it beside the deletion, and bring the key back at the next start.
+func (p *planner) planReverts() {
+	if p.kind.isVM() || len(p.guest.Pending) == 0 {
+		return
+	}
+	settings := p.settingEdits()
+	var edits []edit
+	for _, key := range idem.Keys(p.guest.Pending) {
+		path, row := p.kind.locate(key)
+		w, named := p.volumes[key]
+		if named && w.State != volume.Present || !named && p.kind.isSlot(key) && p.prunes(key) ||
+			slices.ContainsFunc(settings, func(e edit) bool { return e.key == key && e.send == "" && !e.revert }) {
+			edits = append(edits, edit{key: key, path: path, revert: true, privilege: row.Privilege,
+				changes: []idem.Change{{Path: path, Before: "(a pending change)", After: "(dropped)"}}})
+		}
+	}
+	p.update(edits, write{})
+}
+
+// applyPending predicts that PVE applies what is pending on g. It cannot destroy a volume of a snapshot, so that stays.
+func (p *planner) applyPending(g *State) {
+	for _, key := range idem.Keys(g.Deletes) {
+		v, _ := g.volumeIn(key)
+		switch {
+		case !g.Deletes[key]:
+			g.remove(key)
+		case p.kind.isVM() && p.kind.isSlot(key) && v.OwnedBy(g.VMID) && len(p.snapshotsOf(v.ID, p.ownSnapshots(p.subject))) > 0:
+			continue
+		default:
+			delete(g.Current, key)
+		}
+		delete(g.Deletes, key)
+	}
+	for _, key := range idem.Keys(g.Pending) {
+		if old, _ := volume.Parse(g.Current[key]); volume.IsDisk(key) && old.ID != "" {
+			if next, _ := g.volumeIn(key); next.ID != old.ID {
+				g.remove(key) // the disk that is replaced
+			}
+		}
+	}
+	maps.Copy(g.Current, g.Pending)
+	clear(g.Pending)
+}
+
+// foreignPending is for a step that makes PVE apply all pending changes, but for the given keys. It warns of
+// those that are somebody else's, and returns a hazard for each that destroys a volume.
+func (p *planner) foreignPending(except []string) []idem.Hazard {
+	var hazards []idem.Hazard
+	for _, key := range p.guest.pendingKeys() {
+		if slices.Contains(except, key) {
+			continue
+		}
+		path, _ := p.kind.locate(key)
+		switch {
+		case p.guest.Deletes[key] && p.kind.isSlot(key) && (p.volumes[key].State != volume.Absent || p.leavesAlone(key)):
+			hazards = append(hazards, idem.Hazard{Name: hazardPendingDeletes, Reason: path +
+				": its deletion is pending, and this task would make PVE carry that out and destroy the volume; " +
+				"list the slot to keep it, or revert the deletion in PVE"})
+		case p.guest.Deletes[key] && p.kind.isSlot(key) && !p.wrote(func(w *write) bool { return slices.Contains(w.keys, key) }):
+			if v := p.volumeIn(key); v.OwnedBy(p.guest.VMID) {
+				hazards = append(hazards, p.breaks(path, v, "destroying it")...)
+			}
+		case !p.owns(key) && key != "boot":
+			p.warn("%s has a pending change that this task did not ask for, which PVE applies along with ours", path)
+		}
+	}
+	return hazards
+}
+
+// owns reports whether the pending change of a key is one that the task asks for.
+func (p *planner) owns(key string) bool {
+	g := p.guest
+	_, row := p.kind.locate(key)
+	before, after := g.Current[key], g.Value(key)
+	var named pve.Props
+	if s := p.settings[key]; s != nil {
+		named = s.fields
+	} else if w, ok := p.volumes[key]; ok {
+		if p.leavesAlone(key) {
+			return false
+		}
+		named = w.Options
+	} else if before == "" && p.args.Sub("cloud_init").Has("storage") && p.kind.isSlot(key) {
+		return p.volumeIn(key).ID.IsCloudInit()
+	} else {
+		return after == "" && slices.Contains(p.args.List("prune"), row.Name)
+	}
+	if before == "" || after == "" || row.Fields == nil {
+		return true
+	}
+	return slices.ContainsFunc(differing(row, p.fieldsOf(key, before), p.fieldsOf(key, after)), func(field string) bool {
+		_, ok := named[field]
+		return ok
+	})
+}
+
+// holdsBack reports whether a pending key may stay so: the guest runs, or did when this run wrote it.
+func (p *planner) holdsBack(key string) bool {
+	return p.guest.isUp() || slices.ContainsFunc(p.done, func(s idem.Step) bool { return slices.Contains(writeOf(s).keys, key) })
+}
+
+// pendingPaths returns the paths of what waits for a restart, among the keys that pass the test.
+func (p *planner) pendingPaths(test func(key string) bool) []string {
+	g, paths := p.guest, []string{}
+	for _, key := range slices.DeleteFunc(g.pendingKeys(), func(key string) bool { return !test(key) }) {
+		path, row := p.kind.locate(key)
+		var changes []idem.Change
+		if before, after := g.Current[key], g.Value(key); row.Fields != nil && before != "" && after != "" {
+			changes = fieldChanges(path, row, p.fieldsOf(key, before), p.fieldsOf(key, after))
+		}
+		for _, change := range changes {
+			paths = append(paths, change.Path)
+		}
+		if len(changes) == 0 {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
