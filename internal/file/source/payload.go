@@ -46,13 +46,9 @@ func (p *Payload) Digest(ctx context.Context, algorithm string) (Digest, error) 
 	if p.digest.Algorithm() == algorithm {
 		return p.digest, nil
 	}
-	if p.digest != "" { // it has been verified, and stays the one to send by
-		hasher := NewHasher(algorithm)
-		_, err := io.CopyBuffer(hasher, p.Reader(ctx), make([]byte, chunk))
-		return hasher.Digest(), p.source.fault(err)
-	}
-	_, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, p.hashed(ctx, algorithm), make([]byte, chunk))
-	return p.digest, p.source.fault(err)
+	reader := p.hashed(ctx, algorithm)
+	_, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, reader, make([]byte, chunk))
+	return reader.hasher.Digest(), p.source.fault(err)
 }
 
 // Checked is a Reader that computes a digest on the way. It ends with an error instead of io.EOF if the
@@ -61,7 +57,7 @@ func (p *Payload) Checked(ctx context.Context) io.Reader {
 	return p.hashed(ctx, cmp.Or(p.digest.Algorithm(), Quick))
 }
 
-func (p *Payload) hashed(ctx context.Context, algorithm string) io.Reader {
+func (p *Payload) hashed(ctx context.Context, algorithm string) *checked {
 	return &checked{payload: p, from: p.Reader(ctx), hasher: NewHasher(algorithm)}
 }
 
@@ -80,10 +76,10 @@ func (c *checked) Read(buffer []byte) (int, error) {
 		return n, err
 	}
 	p, digest := c.payload, c.hasher.Digest()
-	if c.count != p.Size || p.digest != "" && p.digest != digest {
+	if c.count != p.Size || p.digest.Algorithm() == digest.Algorithm() && p.digest != digest {
 		return n, fmt.Errorf("%s changed while it was being read; run the task again", p.source.Label)
 	}
-	p.digest = digest
+	p.digest = cmp.Or(p.digest, digest) // the first has been verified, and stays the one to send by
 	return n, io.EOF
 }
 
