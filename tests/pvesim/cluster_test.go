@@ -29,6 +29,11 @@ func TestStatisticsLag(t *testing.T) {
 	c.sim.SendStatistics()
 	c.call("POST", vms+"/100/status/start", nil)
 	assert.Equal(t, []any{"stopped"}, c.resources("status"))
+	c.sim.SendStatistics()
+	c.call("POST", vms+"/100/status/suspend", nil)
+	assert.Equal(t, []any{"running"}, c.resources("status"))
+	c.sim.SendStatistics()
+	assert.Equal(t, []any{"paused"}, c.resources("status"))
 
 	c.call("POST", vms+"/100/status/stop", nil)
 	c.call("DELETE", vms+"/100", nil)

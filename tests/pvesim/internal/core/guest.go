@@ -212,3 +212,9 @@ func (c *Cluster) Move(vmid int, node *Node) {
 
 // VMPath returns a guest's ACL path.
 func VMPath(vmid int) string { return "/vms/" + strconv.Itoa(vmid) }
+
+// SetPaused halts or resumes the CPUs of a VM that runs.
+func (c *Cluster) SetPaused(g *Guest, paused bool) {
+	c.touch(g.VMID)
+	g.Paused = paused
+}

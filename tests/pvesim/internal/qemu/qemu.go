@@ -59,7 +59,11 @@ func routes() []route {
 
 // Register adds the VM routes to a cluster.
 func Register(c *core.Cluster, store *storage.Manager) {
-	c.ReportStatus(core.VM, func(g *core.Guest) map[string]any { return statusRow(c.Version, g) })
+	c.ReportStatus(core.VM, func(g *core.Guest) map[string]any {
+		row := statusRow(c.Version, g)
+		row["status"] = processStatus(c.Version, g)["qmpstatus"] // pvestatd.pm update_qemu_status
+		return row
+	})
 	for _, rt := range routes() {
 		c.Handle(rt.method+" /nodes/{node}/qemu"+rt.path, core.Route{
 			Params: rt.params,

@@ -208,6 +208,6 @@ func (v vm) setPaused(paused bool) error {
 	if err := v.Work(); err != nil {
 		return err
 	}
-	g.Paused = paused
+	v.SetPaused(g, paused)
 	return nil
 }
