@@ -216,10 +216,11 @@ func (p *planner) planDestroy() {
 		step.Summary = "destroy " + g.String() // a freed VMID is reused, so show who has it
 	}
 	for _, slot := range p.slots() {
-		if v := p.volumeIn(slot); v.OwnedBy(g.VMID) {
-			path, _ := p.kind.locate(slot)
-			step.Changes = append(step.Changes, idem.Change{Path: path + ".volume", Before: string(v.ID)})
-			step.Hazards = append(step.Hazards, p.breaks(path, v, "destroying "+g.String())...)
+		for _, v := range p.volumesIn(slot) {
+			if path, _ := p.kind.locate(slot); v.OwnedBy(g.VMID) {
+				step.Changes = append(step.Changes, idem.Change{Path: path + ".volume", Before: string(v.ID)})
+				step.Hazards = append(step.Hazards, p.breaks(path, v, "destroying "+g.String())...)
+			}
 		}
 	}
 	if g.isUp() {

@@ -70,7 +70,7 @@ func (p *planner) writeConfig(step idem.Step, edits []edit, extra pve.Params, w 
 	}
 	flushes := p.kind.isVM() && !g.isUp() // any write to a stopped VM applies all that is pending
 	if flushes {
-		step.Hazards = append(step.Hazards, p.foreignPending(keys)...)
+		step.Hazards = append(step.Hazards, p.beforeFlush(keys)...)
 	}
 	bootOrder := p.orderInEffect()
 	for _, e := range edits {

@@ -83,7 +83,7 @@ func (p *planner) take(w volume.Want, source *State, v volume.Volume, hazards []
 	g := p.guest
 	flushes := p.kind.isVM() && !g.isUp()
 	if flushes {
-		hazards = append(hazards, p.foreignPending(nil)...)
+		hazards = append(hazards, p.beforeFlush(nil)...)
 	}
 	if !p.kind.isVM() {
 		// PVE would find out only after it has taken the volume from the source, and leave it to nobody.

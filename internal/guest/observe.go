@@ -59,6 +59,10 @@ func (r *run) Observe(ctx context.Context, done []idem.Step) (*Live, error) {
 				torn++
 				continue
 			}
+			if err == nil && g != nil && r.kind.isVM() && g.isUp() && !g.Asked && p.did("stop", "restart") && torn < maxTorn {
+				torn++ // the index is late to tell that a VM is paused, or no longer, and a shutdown depends on it
+				continue
+			}
 			if err != nil || g == nil || g.Lock == "" || g.Lock == lockSuspended || r.check || len(p.steps) == 0 {
 				return live, err
 			}

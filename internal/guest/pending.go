@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"maps"
 	"slices"
 
 	"idem.pve/internal/volume"
@@ -34,7 +33,7 @@ func (p *planner) planReverts() {
 	for _, key := range idem.Keys(p.guest.Pending) {
 		path, row := p.kind.locate(key)
 		w, named := p.volumes[key]
-		if named && w.State != volume.Present || !named && p.kind.isSlot(key) && p.prunes(key) ||
+		if named && w.State != volume.Present && !p.leavesAlone(key) || !named && p.kind.isSlot(key) && p.prunes(key) ||
 			slices.ContainsFunc(settings, func(e edit) bool { return e.key == key && e.send == "" && !e.revert }) {
 			edits = append(edits, edit{key: key, path: path, revert: true, privilege: row.Privilege,
 				changes: []idem.Change{{Path: path, Before: "(a pending change)", After: "(dropped)"}}})
@@ -43,14 +42,13 @@ func (p *planner) planReverts() {
 	p.update(edits, write{})
 }
 
-// applyPending predicts that PVE applies what is pending on g. It cannot destroy a volume of a snapshot, so that stays.
+// applyPending predicts that PVE applies what is pending on g.
 func (p *planner) applyPending(g *State) {
 	for _, key := range idem.Keys(g.Deletes) {
-		v, _ := g.volumeIn(key)
 		switch {
 		case !g.Deletes[key]:
 			g.remove(key)
-		case p.kind.isVM() && p.kind.isSlot(key) && v.OwnedBy(g.VMID) && len(p.snapshotsOf(v.ID, p.ownSnapshots(p.subject))) > 0:
+		case len(p.blockers(g, key)) > 0:
 			continue
 		default:
 			delete(g.Current, key)
@@ -58,14 +56,36 @@ func (p *planner) applyPending(g *State) {
 		delete(g.Deletes, key)
 	}
 	for _, key := range idem.Keys(g.Pending) {
-		if old, _ := volume.Parse(g.Current[key]); volume.IsDisk(key) && old.ID != "" {
-			if next, _ := g.volumeIn(key); next.ID != old.ID {
-				g.remove(key) // the disk that is replaced
-			}
+		value := g.Pending[key]
+		if _, replaced := g.replaced(key); p.kind.isSlot(key) && replaced {
+			g.remove(key)
+		}
+		if v, err := g.volumeIn(key); p.kind.isSlot(key) && err == nil && v.IsFuture() {
+			value, _ = v.Text()
+		}
+		g.Current[key] = value
+	}
+	clear(g.Pending)
+}
+
+// blockers returns the snapshots that keep PVE from carrying out the pending destruction of a slot's volume.
+func (p *planner) blockers(g *State, key string) []string {
+	if v, _ := g.volumeIn(key); g.Deletes[key] && p.kind.isVM() && p.kind.isSlot(key) && v.OwnedBy(g.VMID) {
+		return p.snapshotsOf(v.ID, p.ownSnapshots(p.subject))
+	}
+	return nil
+}
+
+// beforeFlush is foreignPending for a write to a stopped VM, which fails half way if PVE cannot apply all that is pending.
+func (p *planner) beforeFlush(except []string) []idem.Hazard {
+	for _, key := range idem.Keys(p.guest.Deletes) {
+		if names := p.blockers(p.guest, key); len(names) > 0 && !slices.Contains(except, key) {
+			path, _ := p.kind.locate(key)
+			p.refuse(path, "its deletion is pending, but the snapshot %s has the volume, so PVE fails every write to the stopped VM; "+
+				"list the slot to keep it, or delete the snapshot", names[0])
 		}
 	}
-	maps.Copy(g.Current, g.Pending)
-	clear(g.Pending)
+	return p.foreignPending(except)
 }
 
 // foreignPending is for a step that makes PVE apply all pending changes, but for the given keys. It warns of

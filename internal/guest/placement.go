@@ -39,6 +39,11 @@ func (p *planner) planMigration() {
 	}
 	step := idem.Step{Action: "migrate", Summary: "migrate " + p.label() + " to " + node,
 		Changes: []idem.Change{{Path: "node", Before: g.Node, After: node}}}
+	if g.isUp() && !p.kind.isVM() { // it is shut down before its volumes are looked at
+		step.Hazards = append(p.foreignPending(nil), idem.Hazard{Name: hazardRestart,
+			Reason: "migrate: " + g.String() + " runs, and a container is restarted to migrate it"})
+		p.applyPending(g)
+	}
 	hasLocal := p.migrateVolumes(&step, node, storage, storagePath)
 	params := pve.Params{"target": node}
 	if hasLocal && storage != "" {
@@ -56,10 +61,6 @@ func (p *planner) planMigration() {
 	case g.isUp():
 		params["restart"] = "1"
 		p.withShutdownTimeout(params)
-		step.Hazards = append(step.Hazards, idem.Hazard{Name: hazardRestart,
-			Reason: "migrate: " + g.String() + " runs, and a container is restarted to migrate it"})
-		step.Hazards = append(step.Hazards, p.foreignPending(nil)...)
-		p.applyPending(p.guest)
 	}
 	p.add(step, write{calls: p.post(params, "migrate"), until: goal{node: node, up: g.isUp()}, blame: []blame{{"migrate", "VM.Migrate"}}})
 	g.Node = node
@@ -73,23 +74,24 @@ func (p *planner) migrateVolumes(step *idem.Step, node, storage, storagePath str
 		return false
 	}
 	for _, slot := range p.slots() {
-		v := p.volumeIn(slot)
-		path, _ := p.kind.locate(slot)
-		from, visible := storages[v.Storage()]
-		switch {
-		case v.ID == "none" || from.Shared || v.Props["shared"] == "1":
-		case v.Storage() != "" && !visible:
-			hasLocal = true // PVE knows, and will say
-		case v.IsCD():
-			p.prerequisite(path, "%s is only on %s, so it blocks the migration; eject it first with `cdrom: none`", v.ID, g.Node)
-		case !v.OwnedBy(g.VMID) || v.ID.Base() != "":
-			p.refuse(path, "%s stays on %s, as it is not this guest's alone, so it blocks the migration; detach it or move it to shared storage", v.ID, g.Node)
-		default:
-			hasLocal = true
-			p.checkMigratingSnapshots(v, from.Type)
-			p.checkStorage(storagePath, node, cmp.Or(storage, from.ID), "")
-			step.Hazards = append(step.Hazards, p.breaks(path, v, "the migration")...)
-			p.predictMove(slot, cmp.Or(storage, from.ID), v.Format())
+		for _, v := range p.volumesIn(slot) {
+			path, _ := p.kind.locate(slot)
+			from, visible := storages[v.Storage()]
+			switch {
+			case v.ID == "none" || from.Shared || v.Props["shared"] == "1":
+			case v.Storage() != "" && !visible:
+				hasLocal = true // PVE knows, and will say
+			case v.IsCD():
+				p.prerequisite(path, "%s is only on %s, so it blocks the migration; eject it first with `cdrom: none`", v.ID, g.Node)
+			case !v.OwnedBy(g.VMID) || v.ID.Base() != "":
+				p.refuse(path, "%s stays on %s, as it is not this guest's alone, so it blocks the migration; detach it or move it to shared storage", v.ID, g.Node)
+			default:
+				hasLocal = true
+				p.checkMigratingSnapshots(v, from.Type)
+				p.checkStorage(storagePath, node, cmp.Or(storage, from.ID), "")
+				step.Hazards = append(step.Hazards, p.breaks(path, v, "the migration")...)
+				p.predictMove(slot, cmp.Or(storage, from.ID), v.Format())
+			}
 		}
 	}
 	snapshots := p.ownSnapshots("migrate")

@@ -107,7 +107,7 @@ func (r *reader) readListed(ctx context.Context, g cluster.Guest, memo *module.M
 	if err := cmp.Or(group.Wait(), err); err != nil {
 		return nil, err
 	}
-	if g.Status = power[g.VMID]; g.Status == "" { // it has come since the list was read
+	if g.Status, g.Asked = power[g.VMID], true; g.Status == "" { // it has come since the list was read
 		return r.reread(ctx, g)
 	}
 	return newState(g, config), nil
@@ -123,7 +123,7 @@ func (r *reader) reread(ctx context.Context, g cluster.Guest) (*State, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	g.Status, g.HA = now.power(), g.HA || now.HA.Managed.Bool()
+	g.Status, g.Asked, g.HA = now.power(), true, g.HA || now.HA.Managed.Bool()
 	return newState(g, config), nil
 }
 

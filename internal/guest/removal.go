@@ -52,6 +52,7 @@ func (p *planner) empty(w volume.Want) {
 	g, v, at := p.guest, p.volumeIn(w.Slot), cmp.Or(w.Path, "state")
 	destroys := w.State == volume.Absent && v.OwnedBy(g.VMID) && !v.ID.IsCloudInit()
 	forced, pending := g.Deletes[w.Slot]
+	_, replaced := g.replaced(w.Slot)
 	switch {
 	case v.ID == "":
 		return
@@ -60,8 +61,8 @@ func (p *planner) empty(w volume.Want) {
 	case p.otherThanDescribed(w, v) != "":
 		p.warn("%s: %s holds %s and not %s, so it is left alone", at, w.Slot, v.ID, p.otherThanDescribed(w, v))
 		return
-	case p.kind.isVM() && p.beingReplaced(w.Slot) && !p.needStopped(at, "emptying a slot whose volume is being replaced"):
-		return
+	case p.kind.isVM() && replaced && !p.needStopped(at, "emptying a slot whose volume is being replaced"):
+		return // a deletion would leave the pending disk to nobody
 	case destroys && !p.kind.isVM() && !volume.IsUnused(w.Slot) && !p.needStopped(at, "destroying a mount point"):
 		return
 	case pending && g.isUp() && (forced || !destroys):
@@ -101,12 +102,6 @@ func (p *planner) atFirst(slot string) string {
 		return p.live.guest.Current[slot]
 	}
 	return ""
-}
-
-// beingReplaced reports whether a slot has one disk in effect and another pending, which a deletion would leave to nobody.
-func (p *planner) beingReplaced(slot string) bool {
-	inEffect, _ := volume.Parse(p.guest.Current[slot])
-	return inEffect.ID != "" && !inEffect.IsCD() && inEffect.ID != p.volumeIn(slot).ID
 }
 
 func (p *planner) afterDetach(w volume.Want, v volume.Volume) string {

@@ -61,7 +61,17 @@ func (s *State) volumeIn(slot string) (volume.Volume, error) {
 	if inEffect, _ := volume.Parse(s.Current[slot]); inEffect.ID == v.ID && inEffect.Props["size"] != "" {
 		v = v.With("size", inEffect.Props["size"])
 	}
+	if s.Pending[slot] != "" {
+		v = v.Allocated() // a running container holds the request itself
+	}
 	return v, err
+}
+
+// replaced returns the volume that a slot has in effect while another is pending there.
+func (s *State) replaced(slot string) (volume.Volume, bool) {
+	inEffect, _ := volume.Parse(s.Current[slot])
+	next, _ := s.volumeIn(slot)
+	return inEffect, inEffect.ID != "" && !inEffect.IsCD() && inEffect.ID != next.ID
 }
 
 // pendingKeys returns the keys that wait for a restart.

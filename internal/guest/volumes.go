@@ -25,6 +25,14 @@ func (p *planner) volumeIn(slot string) volume.Volume {
 	return v
 }
 
+// volumesIn is volumeIn, and the volume in effect too if that is another.
+func (p *planner) volumesIn(slot string) []volume.Volume {
+	if old, ok := p.guest.replaced(slot); ok {
+		return []volume.Volume{old, p.volumeIn(slot)}
+	}
+	return []volume.Volume{p.volumeIn(slot)}
+}
+
 // wants returns what the task asks of the slots that are to hold something, the cloud-init drive included.
 func (p *planner) wants() []volume.Want {
 	var wants []volume.Want
@@ -171,6 +179,9 @@ func (p *planner) alter(w volume.Want) edit {
 	path, row := p.kind.locate(w.Slot)
 	if !p.fits(w, have) {
 		return edit{}
+	}
+	if written, _ := volume.Parse(g.latest(w.Slot)); written.ID != have.ID {
+		have = written // a pending request stays one
 	}
 	want := volume.Volume{ID: have.ID, Props: merge(row, have.Props, w.Options)}
 	p.checkFields(w.Path, w.Slot, row, have.Props, want.Props)

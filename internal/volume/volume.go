@@ -54,6 +54,15 @@ func Request(storage string, size pve.Size) pve.VolumeID {
 	return pve.VolumeID(storage + ":" + strconv.FormatFloat(float64(size)/float64(pve.GiB), 'f', -1, 64))
 }
 
+// Allocated returns the volume that PVE will make of a request, and any other as it is.
+func (v Volume) Allocated() Volume {
+	gib, err := strconv.ParseFloat(v.ID.Name(), 64)
+	if err != nil || !v.ID.Valid() {
+		return v
+	}
+	return Volume{ID: Future(v.Storage()), Props: v.Props}.With("size", pve.Size(gib*float64(pve.GiB)).String())
+}
+
 // IsFuture reports whether only the apply can know the volume's ID.
 func (v Volume) IsFuture() bool {
 	return strings.Contains(string(v.ID), option.Unknown) || v.ID.Name() == "cloudinit"
