@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,6 +25,20 @@ func (u Use) String() string { return fmt.Sprintf("%s as %s", u.Guest, u.Key) }
 type Users struct {
 	Of    map[pve.VolumeID][]Use
 	Blind []string // why some guests could not be read, as warnings
+}
+
+// Using returns the uses of a volume. A linked clone's goes by two IDs, with and without its base.
+func (u *Users) Using(id pve.VolumeID) []Use {
+	short := func(id pve.VolumeID) string {
+		return id.Storage() + ":" + strings.TrimPrefix(id.Name(), id.Base().Name()+"/")
+	}
+	var uses []Use
+	for _, other := range slices.Sorted(maps.Keys(u.Of)) {
+		if short(other) == short(id) {
+			uses = append(uses, u.Of[other]...)
+		}
+	}
+	return uses
 }
 
 // scanWidth keeps a scan of every guest from swamping PVE's three workers.

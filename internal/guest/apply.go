@@ -50,6 +50,7 @@ func (r *run) Apply(ctx context.Context, step idem.Step) error {
 	if w.creates {
 		r.pinned = &w.guest
 	}
+	r.destroyed = r.destroyed || w.destroys
 	return r.await(ctx, w)
 }
 

@@ -118,6 +118,7 @@ func (p *planner) copyConfig(source *State) bool {
 }
 
 func (p *planner) checkClone(source *State, full bool) {
+	p.checkAwake("clone.source", source)
 	if !full && !source.isTemplate() {
 		p.prerequisite("clone.full", "%s is no template, so it has no linked clones; say `full: true`", source.Guest)
 	}

@@ -228,6 +228,6 @@ func (p *planner) planDestroy() {
 	}
 	p.unprotect("state", "being destroyed", true)
 	// Without purge, PVE refuses a guest that HA manages, and leaves backup jobs to whoever gets the VMID next.
-	p.add(step, write{calls: p.call(http.MethodDelete, pve.Params{"purge": "1"}), blame: []blame{{"state", "VM.Allocate"}}})
+	p.add(step, write{destroys: true, calls: p.call(http.MethodDelete, pve.Params{"purge": "1"}), blame: []blame{{"state", "VM.Allocate"}}})
 	p.guest = nil
 }

@@ -94,6 +94,9 @@ func (p *planner) predict(e edit) {
 		g.Current[e.key] = held // a disk that was never plugged in becomes unused at once
 		g.remove(e.key)
 	}
+	if _, replaced := g.replaced(e.key); p.kind.isSlot(e.key) && replaced && e.result != "" && !g.isUp() {
+		g.remove(e.key)
+	}
 	g.set(e.key, e.result, e.hot)
 	if v, _ := volume.Parse(e.result); p.kind.isSlot(e.key) && v.ID != "" && !v.IsFuture() {
 		delete(g.Current, g.unusedSlot(v.ID))

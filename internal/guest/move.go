@@ -69,6 +69,16 @@ func (p *planner) checkTake(at string, w volume.Want, source *State, v volume.Vo
 		p.refuse(at, "PVE hands a container's volume over only from an mpN slot; attach it as one first")
 	case source.isUp() && !volume.IsUnused(slot):
 		p.prerequisite(at, "%s runs, and PVE takes no volume from a running guest; stop it first", source.Guest)
+	case source.IsPending(slot):
+		p.prerequisite(at, "%s has a pending change to %s, which would still name the volume; apply or revert that first", source.Guest, slot)
+	}
+	p.checkAwake(at, source)
+	_, row := p.kind.locate(w.Slot)
+	for _, key := range idem.Keys(v.Props) {
+		if field := row.Fields.Find(key); field != nil && !field.In(w.Slot) {
+			p.refuse(at, "%s of %s has `%s`, which PVE hands over too and %s does not take; unset it there, or use a slot of its kind",
+				slot, source.Guest, field.Name, w.Slot)
+		}
 	}
 	if source.Current["protection"] == "1" && p.wanted("protection") != "1" {
 		p.warn("%s: %s leaves the protection of %s; to keep it protected, give this guest `protection: true`", at, v.ID, source.Guest)
@@ -147,6 +157,7 @@ func (p *planner) move(w volume.Want, v volume.Volume) {
 	}
 	p.checkStorage(w.At("storage"), p.guest.Node, storage, w.Format)
 	if !v.IsFuture() {
+		p.checkAttachedOnce(at, w.Slot, v, "move")
 		p.checkSnapshots(at, v.ID, p.ownSnapshots(at))
 	}
 	params := pve.Params{"storage": storage, "delete": "1"}

@@ -25,6 +25,7 @@ type run struct {
 	notes       []string
 	tried       []*write // also those that failed, or that we cannot be sure of
 	lasting     map[string]answer
+	destroyed   bool // PVE has confirmed that the guest is gone
 	lingered    bool // more was read after the config of last
 
 	// What we have learnt of VMIDs: taken under our hands, waited for, and of no use.
@@ -79,8 +80,12 @@ func (r *run) Observe(ctx context.Context, done []idem.Step) (*Live, error) {
 // look finds the guest, or else a VMID for it.
 func (r *run) look(ctx context.Context) (*Live, error) {
 	live := &Live{answers: maps.Clone(r.lasting)}
+	locate := r.locateGuest
+	if r.state == stateAbsent {
+		locate = r.locateDoomed
+	}
 	for torn := 0; !r.unknownID; {
-		found, err := r.locateGuest(ctx)
+		found, err := locate(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -112,7 +117,9 @@ func (r *run) look(ctx context.Context) (*Live, error) {
 		}
 		r.memo = nil
 	}
-	live.notes = slices.Clone(r.notes)
+	if live.notes, live.began = slices.Clone(r.notes), live.guest; len(r.tried) > 0 {
+		live.began = r.tried[0].found
+	}
 	return live, nil
 }
 
@@ -147,32 +154,8 @@ func (r *run) noteBlindness(ctx context.Context) {
 	}
 }
 
-// locateDoomed finds the guest that is to be removed by name. It must never be a namesake: neither
-// once that guest is gone, nor on the next run, when `node` no longer has two to tell apart.
-func (r *run) locateDoomed(ctx context.Context, s search) (finding, error) {
-	if r.first != nil {
-		found, err := r.find(ctx, search{guestType: s.guestType, vmid: r.first.VMID})
-		if g := found.guest; g != nil && g.Name != r.name && g.Lock == "" {
-			found.guest = nil // somebody else has the VMID now
-		}
-		return found, err
-	}
-	found, err := r.find(ctx, s)
-	if g := found.guest; err == nil && g != nil {
-		for _, other := range found.listing.byName[strings.ToLower(r.name)] {
-			if other.HA && other.Name == r.name && other.VMID != g.VMID {
-				return found, fmt.Errorf("name: HA may move %s to any node, so `node` does not tell it from %s; give the VMID of the one to remove", other, g.Guest)
-			}
-		}
-	}
-	return found, err
-}
-
 func (r *run) locateGuest(ctx context.Context) (finding, error) {
 	s := r.search()
-	if r.state == stateAbsent && r.vmid == 0 {
-		return r.locateDoomed(ctx, s)
-	}
 	if r.pinned == nil {
 		return r.find(ctx, s)
 	}

@@ -42,6 +42,29 @@ func (p *planner) planReverts() {
 	p.update(edits, write{})
 }
 
+// planSettle has PVE apply a stopped VM's pending disks, where a later step would act on the one in effect instead.
+func (p *planner) planSettle() {
+	g := p.guest
+	if !p.kind.isVM() || g.isUp() {
+		return
+	}
+	var edits []edit
+	for _, slot := range p.slots() {
+		_, named := p.volumes[slot]
+		_, replaced := g.replaced(slot)
+		renamed := p.args.Bool("template") && !g.isTemplate() && g.Pending[slot] != ""
+		if renamed || replaced && (named && !p.leavesAlone(slot) || !named && p.prunes(slot)) {
+			path, row := p.kind.locate(slot)
+			edits = append(edits, edit{key: slot, path: path, send: g.Pending[slot], result: g.Pending[slot], privilege: "VM.Config.Disk",
+				changes: fieldChanges(path, row, p.fieldsOf(slot, g.Current[slot]), p.fieldsOf(slot, g.Pending[slot]))})
+			if replaced || !p.owns(slot) {
+				p.warnForeign(path)
+			}
+		}
+	}
+	p.update(edits, write{})
+}
+
 // applyPending predicts that PVE applies what is pending on g.
 func (p *planner) applyPending(g *State) {
 	for _, key := range idem.Keys(g.Deletes) {
@@ -97,20 +120,34 @@ func (p *planner) foreignPending(except []string) []idem.Hazard {
 			continue
 		}
 		path, _ := p.kind.locate(key)
-		switch {
-		case p.guest.Deletes[key] && p.kind.isSlot(key) && (p.volumes[key].State != volume.Absent || p.leavesAlone(key)):
-			hazards = append(hazards, idem.Hazard{Name: hazardPendingDeletes, Reason: path +
-				": its deletion is pending, and this task would make PVE carry that out and destroy the volume; " +
-				"list the slot to keep it, or revert the deletion in PVE"})
-		case p.guest.Deletes[key] && p.kind.isSlot(key) && !p.wrote(func(w *write) bool { return slices.Contains(w.keys, key) }):
-			if v := p.volumeIn(key); v.OwnedBy(p.guest.VMID) {
-				hazards = append(hazards, p.breaks(path, v, "destroying it")...)
-			}
+		switch forced := p.guest.Deletes[key] && p.kind.isSlot(key); {
+		case forced && !p.wrote(func(w *write) bool { return slices.Contains(w.keys, key) }):
+			hazards = append(hazards, p.checkPendingDestruction(path, key)...)
 		case !p.owns(key) && key != "boot":
-			p.warn("%s has a pending change that this task did not ask for, which PVE applies along with ours", path)
+			p.warnForeign(path)
 		}
 	}
 	return hazards
+}
+
+func (p *planner) warnForeign(path string) {
+	p.warn("%s has a pending change that this task did not ask for, which PVE applies along with ours", path)
+}
+
+// checkPendingDestruction holds a deletion that this run did not ask for to the rules of one that it does.
+func (p *planner) checkPendingDestruction(path, slot string) []idem.Hazard {
+	var hazards []idem.Hazard
+	if p.volumes[slot].State != volume.Absent || p.leavesAlone(slot) {
+		hazards = append(hazards, idem.Hazard{Name: hazardPendingDeletes, Reason: path +
+			": its deletion is pending, and this task would make PVE carry that out and destroy the volume; " +
+			"list the slot to keep it, or revert the deletion in PVE"})
+	}
+	v := p.volumeIn(slot)
+	if !v.OwnedBy(p.guest.VMID) || v.ID.IsCloudInit() || len(p.blockers(p.guest, slot)) > 0 {
+		return hazards
+	}
+	p.checkProtection(path, "losing a volume whose deletion is pending")
+	return append(hazards, p.checkDestruction(path, slot, v)...)
 }
 
 // owns reports whether the pending change of a key is one that the task asks for.

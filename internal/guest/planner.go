@@ -42,9 +42,10 @@ type write struct {
 	calls []pve.Call
 	blame []blame
 
-	until   goal
-	creates bool
-	waitsOn *cluster.Guest // another guest whose lock can hold the write up
+	until    goal
+	creates  bool
+	destroys bool
+	waitsOn  *cluster.Guest // another guest whose lock can hold the write up
 
 	// What later plans of the same run must know.
 	resume   bool         // we stopped the guest, and owe it a start
@@ -54,7 +55,7 @@ type write struct {
 	keys     []string     // the config keys that were written
 	password bool         // the cloud-init password was written
 
-	found map[string]string // the config that the step was planned from
+	found *State // the guest that the step was planned from, if it existed
 }
 
 // A blame ties an option in a request to the privilege that it needs.
@@ -95,6 +96,7 @@ func (p *planner) run() {
 	p.planRescue()
 	p.planReverts()
 	p.planStop()
+	p.planSettle()
 	p.planRemovals() // before a migration, which copies volumes and may rename them
 	p.planMigration()
 	p.planTakes()
@@ -175,10 +177,7 @@ func (p *planner) review() {
 
 // add appends a step to the plan.
 func (p *planner) add(step idem.Step, w write) {
-	w.guest = p.guest.Guest
-	if p.live.guest != nil {
-		w.found = p.live.guest.Current
-	}
+	w.guest, w.found = p.guest.Guest, p.live.guest
 	step.Do = &w
 	p.steps = append(p.steps, step)
 }

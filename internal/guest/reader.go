@@ -166,8 +166,11 @@ func (r *reader) findByName(ctx context.Context, s search, memo *module.Memo) (f
 	}
 	found := finding{resources: all.resources, listing: all}
 	g, err := all.match(s)
-	if err != nil || g.VMID == 0 {
+	if err != nil {
 		return found, err
+	}
+	if g.VMID == 0 {
+		return found, r.checkMoved(ctx, s, all)
 	}
 	if g.VMID != guess.VMID || g.Node != guess.Node {
 		config, configErr = cluster.ReadConfig(ctx, r.client, g)
@@ -179,6 +182,27 @@ func (r *reader) findByName(ctx context.Context, s search, memo *module.Memo) (f
 		return found, &pve.Error{Kind: pve.NotFound, Message: g.String() + " was renamed while it was being read"}
 	}
 	return found, nil
+}
+
+// checkMoved fails as NotFound if a guest may have slipped between the nodes' lists, so that absence is not certain.
+func (r *reader) checkMoved(ctx context.Context, s search, l *listing) error {
+	missed := slices.DeleteFunc(slices.Clone(l.resources.Guests), func(g cluster.Guest) bool {
+		_, listed := l.byID[g.VMID]
+		return listed || g.Type != s.guestType
+	})
+	if len(missed) == 0 {
+		return nil
+	}
+	resources, err := cluster.ReadResources(ctx, r.client)
+	if err != nil {
+		return err
+	}
+	for _, g := range missed {
+		if now, exists := resources.Guest(g.VMID); exists && (now.Node != g.Node || now.Name == s.name) {
+			return &pve.Error{Kind: pve.NotFound, Message: g.String() + " moved while the guests were being listed; run the task again"}
+		}
+	}
+	return nil
 }
 
 func keyOfName(guestType string) string { return (&Kind{Type: guestType}).nameKey() }

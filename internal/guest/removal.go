@@ -56,10 +56,13 @@ func (p *planner) empty(w volume.Want) {
 	switch {
 	case v.ID == "":
 		return
-	case volume.IsUnused(w.Slot) && p.atFirst(w.Slot) != string(v.ID):
-		return // only this run puts it there, which reviewSpares refuses
+	case volume.IsUnused(w.Slot) && !p.heldAtFirst(w.Slot, v.ID):
+		return // which reviewSpares refuses
 	case p.otherThanDescribed(w, v) != "":
 		p.warn("%s: %s holds %s and not %s, so it is left alone", at, w.Slot, v.ID, p.otherThanDescribed(w, v))
+		return
+	case destroys && !p.heldAtFirst(w.Slot, v.ID):
+		p.refuse(at, "somebody has put %s into %s since this task began, so it is left alone; run the task again if that is to be destroyed too", v.ID, w.Slot)
 		return
 	case p.kind.isVM() && replaced && !p.needStopped(at, "emptying a slot whose volume is being replaced"):
 		return // a deletion would leave the pending disk to nobody
@@ -93,15 +96,15 @@ func (p *planner) empty(w volume.Want) {
 	}
 }
 
-// atFirst returns what a slot held before this run's first step.
-func (p *planner) atFirst(slot string) string {
-	switch {
-	case len(p.done) > 0:
-		return writeOf(p.done[0]).found[slot]
-	case p.live.guest != nil:
-		return p.live.guest.Current[slot]
+// heldAtFirst reports whether a slot had the volume when the run began. In a guest that the run makes, no unusedN had any.
+func (p *planner) heldAtFirst(slot string, id pve.VolumeID) bool {
+	began := p.live.began
+	if began == nil {
+		return !volume.IsUnused(slot)
 	}
-	return ""
+	next, _ := began.volumeIn(slot)
+	inEffect, _ := began.replaced(slot)
+	return next.ID == id || inEffect.ID == id
 }
 
 func (p *planner) afterDetach(w volume.Want, v volume.Volume) string {
@@ -198,11 +201,7 @@ func (p *planner) checkDestruction(at, slot string, v volume.Volume) []idem.Haza
 			p.refuse(at, "would destroy %s, which this task wants in %s; use `state: detached` to move it there", v.ID, other)
 		}
 	}
-	for _, other := range p.slots() {
-		if other != slot && p.volumeIn(other).ID == v.ID {
-			p.refuse(at, "would destroy %s, which is also attached as %s; use `state: detached`", v.ID, other)
-		}
-	}
+	p.checkAttachedOnce(at, slot, v, "destroy")
 	p.checkSnapshots(at, v.ID, p.ownSnapshots(at))
 	return p.breaks(at, v, "destroying it")
 }

@@ -25,6 +25,7 @@ func (d *Desired) Run(ctx context.Context, env *module.Env) (module.Result, erro
 	out, err := idem.Converge(ctx, r, env.Options(d.args.List("allow")))
 	result := module.Result{Steps: out.Steps, Warnings: out.Warnings, Links: r.seenLinks(out, err)}
 	if err != nil {
+		r.noteLeftovers(out.Steps)
 		r.makeAmends(ctx, &result)
 	}
 	// After a real run the last plan is empty, so what it predicts is what is there.
@@ -49,6 +50,17 @@ func (d *Desired) Run(ctx context.Context, env *module.Env) (module.Result, erro
 	}
 	result.Subject, result.Facts = r.facts(end, addresses)
 	return result, err
+}
+
+// noteLeftovers names each volume that a failed run has detached and not destroyed, since no rerun can know of it.
+func (r *run) noteLeftovers(done []idem.Step) {
+	for i, step := range done {
+		w := writeOf(step)
+		finished := slices.ContainsFunc(done[i:], func(s idem.Step) bool { return s.Action == "delete" && s.Slot == step.Slot })
+		if w.doomed && w.detached.Owner() == w.guest.VMID && !w.detached.IsCloudInit() && !finished {
+			r.note("%s was detached from %s and may still be there as an unusedN, which a rerun leaves alone; give that slot `state: absent`", w.detached, step.Slot)
+		}
+	}
 }
 
 // makeAmends puts back what a failed run took away for the time being: the guest's protection and its power.

@@ -244,29 +244,6 @@ func (p *planner) withNewMAC(s *setting, text string) string {
 	return text + "," + mac.PVEKey() + "=" + option.Unknown
 }
 
-// unprotect makes way for an edit that PVE blocks under protection. What is lifted for a task
-// that says `protection: true` comes back with the next update.
-func (p *planner) unprotect(path, what string, destroys bool) {
-	stillCounts := destroys && p.wrote(func(w *write) bool { return w.lifts })
-	if p.guest.Current["protection"] != "1" && !stillCounts {
-		return
-	}
-	s := p.settings["protection"]
-	keeps := s != nil && s.text == "1"
-	switch {
-	case s == nil && !destroys:
-		p.refuse(path, "%s is protected, and PVE then blocks %s; "+
-			"add `protection: true` to lift the protection for this edit and put it back", p.guest.Guest, what)
-	case s == nil || destroys && s.text != "0":
-		p.refuse(path, "%s is protected against %s; if that is what you want, say `protection: false`", p.guest.Guest, what)
-	default:
-		p.update([]edit{{
-			key: s.key, path: s.path, send: "0", result: "0", hot: true, privilege: s.row.Privilege,
-			changes: []idem.Change{s.row.Change(s.path, "1", "0")},
-		}}, write{lifts: keeps})
-	}
-}
-
 // optional adds the given arguments to a request, under PVE's names.
 func optional(params pve.Params, values option.Values, names ...string) pve.Params {
 	for _, name := range names {

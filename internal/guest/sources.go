@@ -56,6 +56,13 @@ func (p *planner) referred(path string, ref volume.Ref) (other *State, v volume.
 	return other, v, p.answered(path, err)
 }
 
+// checkAwake refuses a source that is hibernated, since no waiting lifts that lock.
+func (p *planner) checkAwake(path string, source *State) {
+	if source.Lock == lockSuspended {
+		p.prerequisite(path, "%s is locked (%s); %s", source.Guest, source.Lock, unlockHint(source.Guest))
+	}
+}
+
 // checkAttachment checks a volume or path that is to be attached, and returns its size as far as it is known.
 func (p *planner) checkAttachment(w volume.Want, id pve.VolumeID) string {
 	at := w.At(p.attachmentField(w.Slot, volume.Volume{ID: id}))

@@ -34,6 +34,7 @@ type State struct {
 // Live is everything that was observed.
 type Live struct {
 	guest   *State // nil if there is none
+	began   *State // as it was before this run first wrote to it, whatever came of that; nil if the run made it
 	freeID  int    // for a new guest
 	notes   []string
 	answers map[string]answer

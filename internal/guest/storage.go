@@ -93,7 +93,7 @@ func (p *planner) breaks(path string, v volume.Volume, what string, except ...in
 	}
 	p.warnings = append(p.warnings, users.Blind...)
 	var hazards []idem.Hazard
-	for _, use := range users.Of[v.ID] {
+	for _, use := range users.Using(v.ID) {
 		// What a borrower has detached is of no use to it, but the owner's spare is still the owner's.
 		isLeftOver := volume.IsUnused(use.Key) && use.Guest.VMID != v.ID.Owner()
 		if use.Guest.VMID != g.VMID && !slices.Contains(except, use.Guest.VMID) && !isLeftOver {
@@ -145,6 +145,15 @@ func (p *planner) snapshotsOf(id pve.VolumeID, snapshots map[string]map[string]p
 		}
 	}
 	return names
+}
+
+// checkAttachedOnce refuses to take a volume from under another slot of the guest.
+func (p *planner) checkAttachedOnce(path, slot string, v volume.Volume, verb string) {
+	for _, other := range p.slots() {
+		if other != slot && slices.ContainsFunc(p.volumesIn(other), func(held volume.Volume) bool { return held.ID == v.ID }) {
+			p.refuse(path, "would %s %s, which is also attached as %s; give one of the two slots `state: detached`", verb, v.ID, other)
+		}
+	}
 }
 
 // checkSnapshots refuses to take a volume from under a snapshot.

@@ -60,6 +60,16 @@ func (r *run) reserve(ctx context.Context, found finding) (int, error) {
 	return 0, &option.Error{Path: "vmid_range", Text: fmt.Sprintf("every VMID from %d to %d is taken; widen the range", r.idRange[0], r.idRange[1])}
 }
 
+// inFlightAs returns a guest that has no name yet, and a VMID that the task's name leads to.
+func (r *run) inFlightAs(l *listing) (cluster.Guest, bool) {
+	for id := range candidates(r.kind.Type, r.name, r.idRange) {
+		if g, listed := l.byID[id]; !listed || g.Name == "" && inFlight(g.Lock) && !r.skipped[id] {
+			return g, listed && !l.resources.Offline[g.Node]
+		}
+	}
+	return cluster.Guest{}, false
+}
+
 // claimGiven makes sure that the task's own VMID is free, and not merely hidden from us.
 func (r *run) claimGiven(ctx context.Context, resources *cluster.Resources) (int, error) {
 	if other, ok := resources.Guest(r.vmid); ok {
@@ -68,6 +78,11 @@ func (r *run) claimGiven(ctx context.Context, resources *cluster.Resources) (int
 			return r.vmid, nil
 		}
 		return 0, fmt.Errorf("%d is the VMID of a %s, not of a %s; check it, or use the other module", r.vmid, cluster.Noun(other.Type), r.kind.noun())
+	}
+	for _, g := range resources.Guests {
+		if g.Type == r.kind.Type && g.Name == r.name && r.name != "" && r.state != stateAbsent && r.args.Bool("create") {
+			r.note("%s has that name already, so tasks without `vmid` will not tell the two apart; check the vmid", g)
+		}
 	}
 	if free, err := r.isFree(ctx, r.vmid); free || err != nil {
 		return r.vmid, err

@@ -12,7 +12,6 @@ import (
 func TestRunningGuests(t *testing.T) {
 	web := lines{"vm 100 name=web cores=2 scsi0=local-lvm:1 sata0=local-lvm:1 net0=virtio=" + mac + ",bridge=vmbr0", "start vm 100"}
 	app := lines{"ct 100 hostname=app mp0=local-lvm:1,mp=/m", "start ct 100"}
-	with := func(base lines, more ...string) lines { return append(base[:len(base):len(base)], more...) }
 	play(t, map[string]scenario{
 		"what is hot needs no restart": {
 			given: web, task: `vm: {name: web, tags: [a], networks: {net0: {tag: 5}}, disks: {scsi1: "nfs:1"}, allow: [restart]}`,
@@ -98,6 +97,12 @@ func TestRunningGuests(t *testing.T) {
 		"a template is not made of a running guest": {given: web, task: `vm: {name: web, template: true}`, refused: lines{"allow: [restart]"}},
 		"a paused VM is resumed":                    {given: with(web, "POST qemu/100/status/suspend"), task: `vm: {name: web, state: started}`, steps: lines{"start"}, then: starts(1)},
 		"a paused VM can be stopped":                {given: with(web, "POST qemu/100/status/suspend"), task: `vm: {vmid: 100, state: stopped}`, steps: lines{"stop"}},
+		"and stopped by name, before the index knows": {
+			given: with(web, "POST qemu/100/status/suspend"), task: `vm: {name: web, state: stopped}`, steps: lines{"stop"},
+			writes: lines{"POST qemu/100/status/resume", "POST qemu/100/status/shutdown"},
+		},
+		"or restarted": {given: with(web, "POST qemu/100/status/suspend"), task: `vm: {name: web, cores: 3, allow: [restart]}`, steps: lines{"update", "restart"}, then: starts(2)},
+		"or destroyed": {given: with(web, "POST qemu/100/status/suspend"), task: `vm: {name: web, state: absent}`, steps: lines{"stop", "delete"}},
 		"a pending disk cannot grow": {
 			given: web, task: `disk: {guest: web, slot: sata1, storage: nfs, size: 4G, import_from: ` + image + `}`, refused: lines{"allow: [restart]"},
 		},

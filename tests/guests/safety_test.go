@@ -51,6 +51,14 @@ func TestOnlyWhatIsMeantIsDestroyed(t *testing.T) {
 		"not by unsetting the protection": {
 			given: lines{"vm 100 protection=1"}, task: `vm: {vmid: 100, unset: [protection], state: absent}`, refused: lines{"protection: false"},
 		},
+		"nor after unsetting it for a detach": {
+			given: lines{"vm 100 scsi0=local-lvm:1 scsi1=local-lvm:1 protection=1"},
+			task:  `vm: {vmid: 100, unset: [protection], disks: {scsi0: {state: detached}, scsi1: {state: absent}}}`, refused: lines{"protection: false"},
+		},
+		"not a linked clone's disk that is borrowed without its base": {
+			given: lines{"vm 900 scsi0=nfs:1 template=1", "POST qemu/900/clone newid=100", "vm 200 scsi0=nfs:100/vm-100-disk-0.qcow2"},
+			task:  `vm: {vmid: 100, state: absent}`, refused: lines{"allow: [break_mounts]"},
+		},
 		"nor while it is lifted for a detach": {
 			given: lines{"vm 100 scsi0=local-lvm:1 scsi1=local-lvm:1 protection=1"},
 			task:  `vm: {vmid: 100, protection: true, disks: {scsi0: {state: detached}, scsi1: {state: absent}}}`, refused: lines{"protection: false"},
@@ -80,6 +88,30 @@ func TestOnlyWhatIsMeantIsDestroyed(t *testing.T) {
 			task:  `disk: {guest: 100, slot: sata1, size: 3G}`, refused: lines{"allow: [restart]"},
 		},
 	})
+}
+
+func TestWhatPVEWouldFailIsRefusedFirst(t *testing.T) {
+	asleep := lines{"vm 100", "vm 200 scsi1=local-lvm:1", "start vm 200", "POST qemu/200/status/suspend todisk=1"}
+	play(t, map[string]scenario{
+		"a clone of a hibernated VM": {given: asleep, task: `vm: {vmid: 101, clone: {source: 200}}`, missing: lines{"is hibernated"}},
+		"a disk of a hibernated VM":  {given: asleep, task: `disk: {guest: 100, slot: scsi1, take_from: {guest: 200, slot: scsi1}}`, missing: lines{"is hibernated"}},
+		"a handover into a slot that lacks one of the disk's options": {
+			given: lines{"vm 200 scsi1=local-lvm:1,iothread=1"},
+			task:  `vm: {vmid: 100, disks: {sata0: {take_from: {guest: 200, slot: scsi1}}}}`, refused: lines{"has `iothread`"},
+		},
+		"a move of a volume that is in two slots": {
+			given: lines{"vm 100 scsi0=local-lvm:1", "PUT qemu/100/config scsi1=" + disk0},
+			task:  `vm: {vmid: 100, cores: 2, disks: {scsi0: {storage: nfs}}}`, refused: lines{"also attached as scsi1"},
+		},
+	})
+}
+
+func TestANamesakeAtAnotherVMIDIsNoted(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, "vm 200 name=web")
+	c.SendStatistics()
+	result, _ := c.Converge(task(`vm: {name: web, vmid: 100}`))
+	assert.Contains(t, result.Text("warnings"), "VM web (200) has that name already")
 }
 
 func TestNoRestartThatCannotComeBack(t *testing.T) {

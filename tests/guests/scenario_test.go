@@ -3,6 +3,7 @@ package guests
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,7 +35,8 @@ type scenario struct {
 }
 
 // prepare takes lines such as "vm 100 name=web cores=2", "ct 200 hostname=data", "start vm 100" and
-// "PUT qemu/100/config cores=4", all done by hand through the API; or a task, which must converge.
+// "PUT qemu/100/config cores=4", all done by hand through the API; "half 100 sata1=nfs:2", a write to a
+// stopped VM that fails half way and leaves its keys pending; or a task, which must converge.
 func prepare(c *harness.Cluster, line string) {
 	words := strings.Fields(line)
 	api := map[string]string{"vm": "/nodes/pve1/qemu", "ct": "/nodes/pve1/lxc"}
@@ -45,6 +47,14 @@ func prepare(c *harness.Cluster, line string) {
 		c.Do("POST", api["ct"], append([]string{"vmid=" + words[1], "ostemplate=" + harness.OSTemplate, "rootfs=local-lvm:1"}, words[2:]...)...)
 	case "start":
 		c.Do("POST", api[words[1]]+"/"+words[2]+"/status/start")
+	case "half":
+		params := pairs{"virtio15": "local-lvm:1,format=qcow2"} // which LVM cannot hold
+		for _, word := range words[2:] {
+			key, value, _ := strings.Cut(word, "=")
+			params[key] = value
+		}
+		_, err := c.Call("PUT", api["vm"]+"/"+words[1]+"/config", params)
+		assert.ErrorContains(c.T, err, "unsupported format")
 	case "PUT", "POST", "DELETE":
 		if !strings.HasPrefix(words[1], "/") {
 			words[1] = "/nodes/pve1/" + words[1]
@@ -151,3 +161,5 @@ const (
 	keyA = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl a@example"
 	keyB = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAfuCHKVTjquxvt6CM6tdG4SLp1Btn/nOeHHE5UOzRdf b@example"
 )
+
+func with(given lines, more ...string) lines { return slices.Concat(given, more) }

@@ -140,12 +140,35 @@ func TestAFailedRunPutsBackPowerAndProtection(t *testing.T) {
 	require.Contains(t, result.Text("warnings"), "could not be undone")
 }
 
+func TestAFailedRunNamesTheVolumeThatItLeavesDetached(t *testing.T) {
+	t.Parallel()
+	w := given(t, container100+"}")
+	w.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if r.Params.Get("delete") == "unused0" {
+			return pvesim.Status595
+		}
+		return pvesim.None
+	})
+	result := w.fails("disk: {guest: g, slot: mp0, state: absent, timeout: 1}")
+	require.Contains(t, result.Text("warnings"), w.Config(100)["unused0"]+" was detached from mp0")
+}
+
 func TestATokenWithoutRightsIsNoProofThatAGuestIsGone(t *testing.T) {
 	t.Parallel()
 	w := given(t, vm100+"}")
 	require.Empty(t, w.succeeds("vm: {name: other, state: absent}")["warnings"])
 	w.Cluster = w.AsToken("new", nil)
 	require.Contains(t, w.succeeds("vm: {name: g, state: absent}").Text("warnings"), "may only be hidden")
+}
+
+func TestARemovalWaitsForTheGuestThatAKilledRunIsMaking(t *testing.T) {
+	t.Parallel()
+	w := given(t, vm100+"}")
+	_, struck := w.disturb(harness.Parse("vm: {name: h, node: pve1, "+oneDisk+"}"), point{request: "POST/nodes/pve1/qemu"}, fault{inject: pvesim.HoldTask, kill: true})
+	require.True(t, struck)
+	w.releaseOnceAwaited()
+	require.Equal(t, []string{"delete"}, w.succeeds("vm: {name: h, state: absent}").Steps())
+	require.Len(t, w.Guests(), 1)
 }
 
 // These are the gaps between two requests that no rerun can see into. docs/reliability.md lists them.

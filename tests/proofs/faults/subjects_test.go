@@ -51,6 +51,10 @@ func subjects() (all []subject) {
 		drill("convert-a-container", container+"}", "container: {name: g, template: true}", "container: {name: h, clone: {source: g}}"),
 		drill("clone-to-another-node", container+"}", "container: {name: h, node: pve2, clone: {source: g}, state: started}"),
 		drill("destroy-a-container", container+", state: started, protection: true}", "container: {name: g, state: absent, protection: false}"),
+		drill("destroy-a-vm", vm+", state: started}", "vm: {name: g, state: absent}"),
+		drill("take-a-mount", container+"}",
+			"container: {name: h, node: pve1, ostemplate: '"+harness.OSTemplate+"', rootfs: 'nfs:1', mounts: {mp0: {take_from: {guest: g, slot: mp0}}}}"),
+		drill("migrate-a-container", container+", state: started}", "container: {name: g, node: pve2, migrate: true, allow: [restart]}"),
 		drill("remove-a-file", vm+"}", "file: {storage: local, node: pve1, name: debian-12.iso, state: absent}"),
 	)
 }

@@ -1,0 +1,103 @@
+package guests
+
+import (
+	"testing"
+
+	"idem.pve/tests/harness"
+)
+
+const replacement = "nfs:100/vm-100-disk-0.raw"
+
+func snapshot(c *harness.Cluster) { c.AddSnapshot(100, "old") }
+
+func TestAStoppedVMWithPendingDisks(t *testing.T) {
+	swapped := lines{"vm 100 sata1=local-lvm:2", "half 100 sata1=nfs:1"}
+	settle := "POST qemu/100/config sata1=" + replacement + ",size=1G"
+	play(t, map[string]scenario{
+		"the replacement is what is destroyed": {
+			given: swapped, task: `disk: {guest: 100, slot: sata1, volume: "` + replacement + `", state: absent}`,
+			steps: lines{"update sata1", "delete sata1"}, writes: lines{settle, "POST qemu/100/config delete=sata1 force=1"},
+			config: pairs{"unused0": disk0}, volumes: lines{disk0 + " 2048"}, warns: lines{"did not ask for"},
+		},
+		"a detach keeps both": {
+			given: swapped, task: `disk: {guest: 100, slot: sata1, state: detached}`,
+			steps: lines{"update sata1", "detach sata1"}, config: pairs{"unused0": disk0, "unused1": replacement},
+		},
+		"and so does prune": {
+			given: swapped, task: `vm: {vmid: 100, disks: {ide0: {cdrom: none}}, prune: [disks]}`,
+			steps: lines{"update sata1", "detach sata1", "update ide0"}, config: pairs{"unused0": disk0, "unused1": replacement},
+		},
+		"a task for the slot warns of the swap": {
+			given: swapped, task: `disk: {guest: 100, slot: sata1, size: 2G}`,
+			steps: lines{"update sata1", "grow sata1"}, config: pairs{"unused0": disk0}, warns: lines{"did not ask for"},
+		},
+		"the disk in effect may be lent": {
+			given: with(swapped, "vm 200 scsi0="+disk0), task: `vm: {vmid: 100, state: absent}`, refused: lines{"allow: [break_mounts]"},
+		},
+		"a conversion leaves no old name pending": {
+			given: lines{"vm 100 scsi1=local-lvm:2", "half 100 scsi1=" + disk0 + ",ssd=1"}, task: `vm: {vmid: 100, template: true}`,
+			steps: lines{"update scsi1", "template"}, config: pairs{"scsi1": "local-lvm:base-100-disk-0,size=2G,ssd=1"},
+		},
+		"nor does a handover": {
+			given: lines{"vm 100 scsi1=local-lvm:2", "half 100 scsi1=" + disk0 + ",ssd=1", "vm 200"},
+			task:  `disk: {guest: 200, slot: scsi1, take_from: {guest: 100, slot: scsi1}}`, missing: lines{"has a pending change to scsi1"},
+		},
+		"a deletion that a snapshot blocks fails every write": {
+			given: lines{"vm 100 scsi1=local-lvm:2"}, setup: func(c *harness.Cluster) { snapshot(c); prepare(c, "half 100 delete=scsi1 force=1") },
+			task: `vm: {vmid: 100, cores: 2, allow: [pending_deletes]}`, refused: lines{"the snapshot old has the volume"},
+		},
+	})
+}
+
+func TestAPendingDestructionKeepsTheRules(t *testing.T) {
+	doomed := lines{"vm 100 sata1=local-lvm:1", "start vm 100", "PUT qemu/100/config delete=sata1 force=1"}
+	protected := with(doomed, "PUT qemu/100/config protection=1")
+	play(t, map[string]scenario{
+		"protection, if the task names the slot": {
+			given: protected, task: `vm: {vmid: 100, protection: true, allow: [restart], disks: {sata1: {state: absent}}}`, refused: lines{"protection: false"},
+		},
+		"and if it does not": {given: protected, task: `vm: {vmid: 100, state: stopped, allow: [pending_deletes]}`, refused: lines{"protection: false"}},
+		"until it says false": {
+			given: protected, task: `vm: {vmid: 100, state: stopped, protection: false, allow: [pending_deletes]}`, steps: lines{"stop", "update"}, volumes: lines{},
+		},
+		"a volume that the task wants in another slot": {
+			given: doomed, task: `vm: {vmid: 100, allow: [restart, pending_deletes], disks: {scsi1: {volume: "` + disk0 + `"}}}`, refused: lines{"wants in scsi1"},
+		},
+		"a volume that is lent": {
+			given: with(doomed, "vm 200 scsi0="+disk0), task: `vm: {vmid: 100, state: stopped, allow: [pending_deletes]}`, refused: lines{"break_mounts"},
+		},
+	})
+}
+
+func TestARunningGuestWithAPendingReplacement(t *testing.T) {
+	swapped := lines{"ct 100 mp0=local-lvm:2,mp=/a", "start ct 100", "PUT lxc/100/config mp0=nfs:1,mp=/a"}
+	play(t, map[string]scenario{
+		"the old mount is not destroyed as unused0": {
+			given: swapped, task: `container: {vmid: 100, state: stopped, mounts: {unused0: {state: absent}}}`, refused: lines{"would become unused0"},
+		},
+		"nor is the old TPM": {
+			given: lines{"vm 100 tpmstate0=local-lvm:1", "start vm 100", "PUT qemu/100/config tpmstate0=nfs:1,version=v2.0"},
+			task:  `vm: {vmid: 100, state: stopped, disks: {unused0: {state: absent}}}`, refused: lines{"would become unused0"},
+		},
+		"the old mount may be lent": {
+			given: with(swapped, "ct 200 mp0="+disk1+",mp=/a"), task: `container: {vmid: 100, state: absent}`, refused: lines{"allow: [break_mounts]"},
+		},
+		"or kept on its node by a snapshot": {
+			sim: threeNodes, given: lines{"ct 100 rootfs=nfs:1 mp0=local-lvm:2,mp=/a"},
+			setup: func(c *harness.Cluster) { snapshot(c); prepare(c, swapped[1]); prepare(c, swapped[2]) },
+			task:  `container: {vmid: 100, node: pve2, migrate: true, allow: [restart]}`, refused: lines{"snapshot old"},
+		},
+		"the request keeps its size beside a new option": {
+			given: swapped, task: `disk: {guest: 100, slot: mp0, size: 1G, backup: true}`,
+			steps: lines{"update mp0"}, writes: lines{"PUT lxc/100/config mp0=nfs:1,backup=1,mp=/a"},
+		},
+		"and grows once it is allocated": {
+			given: swapped, task: `disk: {guest: 100, slot: mp0, size: 3G, allow: [restart]}`,
+			steps: lines{"stop", "grow mp0", "start"}, config: pairs{"unused0": disk1},
+		},
+		"a slot that is left alone keeps what is pending": {
+			given: with(swapped, "ct 200 mp0=nfs:1,mp=/a"), task: `disk: {guest: 100, slot: mp0, from: {guest: 200, slot: mp0}, state: absent}`,
+			warns: lines{"left alone"},
+		},
+	})
+}

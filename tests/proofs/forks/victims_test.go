@@ -1,0 +1,59 @@
+package forks_test
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"idem.pve/tests/harness"
+	"idem.pve/tests/proofs/internal/fork"
+	"idem.pve/tests/pvesim"
+)
+
+// Somebody fills the place that a task has emptied, before the task has seen it empty.
+func TestADestructionHasOneVictim(t *testing.T) {
+	t.Parallel()
+	const theirs = "POST qemu vmid=100 name=vm scsi0=nfs:1"
+	for name, tc := range map[string]struct {
+		given      []string
+		task, edit string
+		fault      pvesim.Fault
+		refusal    string
+	}{
+		"a VMID":                         {task: "vm: {vmid: 100, state: absent}", edit: theirs},
+		"a name":                         {task: "vm: {name: vm, state: absent}", edit: theirs},
+		"a VMID, when the reply is lost": {task: "vm: {vmid: 100, state: absent}", edit: theirs, fault: pvesim.LoseReply, refusal: "may be a new guest"},
+		"a name, when the reply is lost": {task: "vm: {name: vm, state: absent}", edit: theirs, fault: pvesim.LoseReply, refusal: "may be a new guest"},
+		"a slot, when the reply is lost": {task: "disk: {guest: vm, slot: scsi1, state: absent}", edit: "PUT qemu/100/config scsi1=nfs:1",
+			fault: pvesim.LoseReply, refusal: "since this task began"},
+		"an unusedN, when the reply is lost": {given: []string{"PUT qemu/100/config delete=scsi0"},
+			task: "disk: {guest: vm, slot: unused0, state: absent}", edit: "PUT qemu/100/config delete=scsi1", fault: pvesim.LoseReply, refusal: "unused0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := twoOfEach(t)
+			c.byHand(tc.given...)
+			var wrote, acted atomic.Bool
+			contents := make(chan []pvesim.Volume, 1)
+			c.Intercept(func(r pvesim.Request) pvesim.Fault {
+				if r.Method != http.MethodGet && !wrote.Swap(true) {
+					return tc.fault
+				}
+				if strings.Contains(r.Path, "/tasks") && wrote.Load() && !acted.Swap(true) {
+					c.Idle()
+					c.byHand(tc.edit)
+					contents <- c.Volumes()
+				}
+				return pvesim.None
+			})
+			result := fork.Run(c.Cluster, harness.Parse(tc.task))
+			require.True(t, acted.Load(), result.Text("msg"))
+			require.Equal(t, tc.refusal != "", result.Failed(), result.Text("msg"))
+			require.Contains(t, result.Text("msg"), tc.refusal)
+			require.ElementsMatch(t, dataOf(<-contents), dataOf(c.Volumes()), "the volumes' contents")
+		})
+	}
+}
