@@ -130,6 +130,9 @@ func (p *planner) checkClone(source *State, full bool) {
 	if !p.kind.isVM() && source.isUp() && !p.clone.Has("snapname") {
 		p.prerequisite("clone.source", "%s runs, and PVE then clones only a snapshot; stop it, or give `snapname`", source.Guest)
 	}
+	if source.isUp() && source.Current["tpmstate0"] != "" && !p.clone.Has("snapname") {
+		p.prerequisite("clone.source", "%s runs, and PVE then cannot copy its TPM's state; stop it, or give `snapname`", source.Guest)
+	}
 	for _, slot := range p.slots() {
 		switch v := p.volumeIn(slot); {
 		case v.IsCD() || v.ID.IsCloudInit() || slot == "tpmstate0": // never linked

@@ -39,10 +39,9 @@ func (p *planner) planMigration() {
 	}
 	step := idem.Step{Action: "migrate", Summary: "migrate " + p.label() + " to " + node,
 		Changes: []idem.Change{{Path: "node", Before: g.Node, After: node}}}
-	if g.isUp() && !p.kind.isVM() { // it is shut down before its volumes are looked at
-		step.Hazards = append(p.foreignPending(nil), idem.Hazard{Name: hazardRestart,
-			Reason: "migrate: " + g.String() + " runs, and a container is restarted to migrate it"})
-		p.applyPending(g)
+	// PVE would allocate it at the shutdown, write back the config from before that, and allocate it again.
+	if !p.kind.isVM() && slices.ContainsFunc(p.slots(), func(slot string) bool { return len(p.volumesIn(slot)) > 1 }) {
+		p.needStopped("migrate", "migrating it with a pending new volume")
 	}
 	hasLocal := p.migrateVolumes(&step, node, storage, storagePath)
 	params := pve.Params{"target": node}
@@ -61,6 +60,10 @@ func (p *planner) planMigration() {
 	case g.isUp():
 		params["restart"] = "1"
 		p.withShutdownTimeout(params)
+		step.Hazards = append(step.Hazards, idem.Hazard{Name: hazardRestart,
+			Reason: "migrate: " + g.String() + " runs, and a container is restarted to migrate it"})
+		step.Hazards = append(step.Hazards, p.foreignPending(nil)...)
+		p.applyPending(g)
 	}
 	p.add(step, write{calls: p.post(params, "migrate"), until: goal{node: node, up: g.isUp()}, blame: []blame{{"migrate", "VM.Migrate"}}})
 	g.Node = node

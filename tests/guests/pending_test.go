@@ -87,6 +87,10 @@ func TestARunningGuestWithAPendingReplacement(t *testing.T) {
 			setup: func(c *harness.Cluster) { snapshot(c); prepare(c, swapped[1]); prepare(c, swapped[2]) },
 			task:  `container: {vmid: 100, node: pve2, migrate: true, allow: [restart]}`, refused: lines{"snapshot old"},
 		},
+		"a migration allocates the new one once": {
+			sim: threeNodes, given: swapped, task: `container: {vmid: 100, node: pve2, migrate: true, allow: [restart]}`,
+			steps: lines{"stop", "migrate", "start"}, volumes: lines{disk0 + " 1024", disk1 + " 2048", replacement + " 1024"},
+		},
 		"the request keeps its size beside a new option": {
 			given: swapped, task: `disk: {guest: 100, slot: mp0, size: 1G, backup: true}`,
 			steps: lines{"update mp0"}, writes: lines{"PUT lxc/100/config mp0=nfs:1,backup=1,mp=/a"},

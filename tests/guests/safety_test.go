@@ -94,7 +94,10 @@ func TestWhatPVEWouldFailIsRefusedFirst(t *testing.T) {
 	asleep := lines{"vm 100", "vm 200 scsi1=local-lvm:1", "start vm 200", "POST qemu/200/status/suspend todisk=1"}
 	play(t, map[string]scenario{
 		"a clone of a hibernated VM": {given: asleep, task: `vm: {vmid: 101, clone: {source: 200}}`, missing: lines{"is hibernated"}},
-		"a disk of a hibernated VM":  {given: asleep, task: `disk: {guest: 100, slot: scsi1, take_from: {guest: 200, slot: scsi1}}`, missing: lines{"is hibernated"}},
+		"or of a running one with a TPM": {
+			given: lines{"vm 200 tpmstate0=local-lvm:1", "start vm 200"}, task: `vm: {vmid: 100, clone: {source: 200}}`, missing: lines{"TPM"},
+		},
+		"a disk of a hibernated VM": {given: asleep, task: `disk: {guest: 100, slot: scsi1, take_from: {guest: 200, slot: scsi1}}`, missing: lines{"is hibernated"}},
 		"a handover into a slot that lacks one of the disk's options": {
 			given: lines{"vm 200 scsi1=local-lvm:1,iothread=1"},
 			task:  `vm: {vmid: 100, disks: {sata0: {take_from: {guest: 200, slot: scsi1}}}}`, refused: lines{"has `iothread`"},

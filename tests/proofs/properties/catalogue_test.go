@@ -98,6 +98,8 @@ func isSlot(key string) bool {
 	return slices.Contains([]string{"ide", "sata", "scsi", "virtio", "efidisk", "tpmstate", "mp", "rootfs", "unused"}, prefix(key))
 }
 
+var firmware = []string{"efidisk0", "tpmstate0"}
+
 var storages = []string{"local-lvm", "nfs"}
 
 var common = append(scalars("",

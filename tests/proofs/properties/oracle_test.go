@@ -15,6 +15,7 @@ import (
 type outcome struct {
 	task
 	before, after state
+	underHA       bool
 	faults        []string
 }
 
@@ -23,7 +24,7 @@ func (o *outcome) fault(format string, args ...any) {
 }
 
 func (o *outcome) judge() []string {
-	if o.state == "absent" && o.identity["migrate"] != nil && o.identity["vmid"] == nil { // the name on another node is not this guest
+	if o.state == "absent" && o.identity["migrate"] != nil && o.identity["vmid"] == nil && !o.underHA { // the name on another node is not this guest
 		if !reflect.DeepEqual(o.before, o.after) {
 			o.fault("state: absent touched a guest on another node")
 		}
@@ -148,17 +149,18 @@ func (o *outcome) checkUnnamed() {
 			if old == "" || now == "" {
 				continue
 			}
-		case now == "" && slices.Contains(o.prune, s.parent) && o.prunes(key):
+		case (now == "" || now == was.current[key] && o.borrows(now)) && slices.Contains(o.prune, s.parent) && o.prunes(key):
 			continue
 		}
 		before, after := o.kind.parse(key, old), o.kind.parse(key, now)
+		requested := isSlot(key) && o.held(o.before, liveID, key).ID == "" && strings.HasSuffix(before["volume"], ":2") // and not yet allocated
 		subs := maps.Clone(before)
 		maps.Copy(subs, after)
 		for sub := range subs {
 			_, set := named[sub]
 			_, optionSet := want.options[sub]
 			switch {
-			case set || optionSet:
+			case set || optionSet, requested && (sub == "volume" || sub == "size"):
 			case isSlot(key) && now != "" && slices.Contains([]string{"volume", "size", "format"}, sub):
 				if was, is := o.held(o.before, liveID, key), o.held(o.after, liveID, key); !isSlotNamed && (was.Data != is.Data || was.Size != is.Size) ||
 					want.storage+want.cdrom == "" && sub == "volume" && before[sub] != after[sub] && o.identity["template"] == nil && o.identity["migrate"] == nil {
@@ -182,7 +184,10 @@ func (o *outcome) followsFromPVE(key string) bool {
 				return is.next()[device] == "" || rescued || strings.HasPrefix(device, "ide")
 			})
 		}
-		return slices.Equal(devices(was), devices(is))
+		edited := was // the order in effect, over one that is pending
+		edited.pending = maps.Clone(was.pending)
+		delete(edited.pending, "boot")
+		return slices.Equal(devices(was), devices(is)) || slices.Equal(devices(edited), devices(is))
 	case key == "template":
 		return o.identity["template"] != nil
 	case strings.Contains(is.next()[key], "cloudinit"):
@@ -193,7 +198,11 @@ func (o *outcome) followsFromPVE(key string) bool {
 
 func (o *outcome) prunes(key string) bool {
 	value := o.before.guests[liveID].next()[key]
-	return key != "efidisk0" && !strings.Contains(value, "cloudinit") && !strings.Contains(value, fmt.Sprintf("vm-%d-", lenderID))
+	return !slices.Contains(firmware, key) && !strings.Contains(value, "cloudinit") && !o.borrows(value)
+}
+
+func (*outcome) borrows(value string) bool {
+	return strings.Contains(value, fmt.Sprintf("vm-%d-", lenderID))
 }
 
 // checkData is promise 3: a volume's data goes only when the task says so. Nor is a volume shrunk, or left with no guest.
@@ -211,11 +220,16 @@ func (o *outcome) checkData() {
 		if o.identity["template"] != nil && o.allows("break_mounts") && strings.Contains(v.ID, "base-") {
 			guest = o.after.guests[o.vmid] // PVE renames a borrowed volume too
 		}
-		if !strings.Contains(asJSON([]props{guest.current, guest.pending}), v.ID) && !strings.Contains(v.ID, "cloudinit") &&
+		wasLoose := o.before.volume(v.ID).Data == v.Data && !o.before.guests[owner(v)].names(v)
+		if !guest.names(v) && !wasLoose && !strings.Contains(v.ID, "cloudinit") &&
 			(guest.current["parent"] == "" || o.before.volume(v.ID).ID == "") {
 			o.fault("leaked: %+v", v)
 		}
 	}
+}
+
+func (v view) names(volume pvesim.Volume) bool {
+	return strings.Contains(asJSON([]props{v.current, v.pending}), volume.ID)
 }
 
 func owner(v pvesim.Volume) (vmid int) {
@@ -226,14 +240,15 @@ func owner(v pvesim.Volume) (vmid int) {
 
 func (o *outcome) mayDestroy(v pvesim.Volume) bool {
 	guest := o.before.guests[o.vmid]
-	if owner(v) != o.vmid || guest.current["protection"] == "1" && o.settings["protection"][""] != "0" && !o.allows("pending_deletes") {
+	if owner(v) != o.vmid || guest.current["protection"] == "1" && o.settings["protection"][""] != "0" {
 		return false
 	}
 	if strings.Contains(asJSON(o.before.guests[borrowerID].current), v.ID) && !o.allows("break_mounts") {
 		return false
 	}
 	for slot, want := range o.slots {
-		if want.state == "absent" && want.from == "" && o.held(o.before, o.vmid, slot) == v {
+		inEffect := !o.kind.isVM() && o.kind.parse(slot, guest.current[slot])["volume"] == v.ID // a container's pending change is dropped
+		if want.state == "absent" && want.from == "" && (o.held(o.before, o.vmid, slot) == v || inEffect) {
 			return true
 		}
 	}

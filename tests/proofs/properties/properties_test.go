@@ -37,6 +37,7 @@ func TestMain(m *testing.M) {
 var floors = map[string]float64{
 	"writes": 45, "is refused": 10, "is spelt another way": 80,
 	"writes, runs": 15, "writes, has pending changes": 4, "writes, has a snapshot": 3, "writes, is protected": 1, "writes, is a template": 1,
+	"writes, has a pending replacement": 0.5, "writes, is under HA": 0.5,
 	"writes, has an unknown key": 10, "writes, borrows a volume": 5, "writes, lends a volume": 3,
 	"edits an interface without naming its MAC": 5, "destroys a volume": 3, "leaves something pending": 3,
 	"step create": 1, "step clone": 1, "step update": 25, "step grow": 3, "step move": 1, "step take": 0.5, "step detach": 3,
@@ -96,7 +97,7 @@ func runCase(t *testing.T, rt *rapid.T, k *kind) (*world, []string) {
 }
 
 func (w *world) hold(asked task, plain, other harness.Task) []string {
-	o := &outcome{task: asked, before: w.state()}
+	o := &outcome{task: asked, before: w.state(), underHA: w.traits["is under HA"]}
 	var previews []harness.Result
 	for _, spelt := range []harness.Task{plain, other} {
 		previews = append(previews, w.Cluster.Run(spelt, true))

@@ -132,9 +132,14 @@ func (w *world) drawSlots(t *task, live view) {
 	if w.kind.isVM() && w.chance(6, "a CD") {
 		t.slots["ide0"] = pick(w, "CD", slotWant{cdrom: "none"}, slotWant{cdrom: iso}, slotWant{state: "absent"})
 	}
-	// An empty unused0 may get what this very task detaches, which must not be destroyed.
-	if id := live.current["unused0"]; w.chance(8, "drop unused0") || id != "" && w.chance(4, "drop unused0") {
-		t.slots["unused0"] = slotWant{state: "absent", volume: pick(w, "unused0", id, "")}
+	if slot := pick(w, "firmware", firmware...); live.current[slot] != "" && w.chance(3, "firmware") {
+		t.slots[slot] = pick(w, "firmware", slotWant{storage: "nfs"}, slotWant{storage: "local-lvm"}, slotWant{state: "detached"}, slotWant{state: "absent"})
+	}
+	// An empty unusedN may get what this very task detaches, which must not be destroyed.
+	for _, slot := range []string{"unused0", "unused1"} {
+		if id := live.current[slot]; w.chance(12, "drop "+slot) || id != "" && w.chance(4, "drop "+slot) {
+			t.slots[slot] = slotWant{state: "absent", volume: pick(w, slot, id, "")}
+		}
 	}
 	if len(t.slots) > 1 && w.chance(6, "prune") {
 		t.prune = append(t.prune, w.kind.collection)

@@ -141,7 +141,7 @@ func (w *world) populate() {
 		}
 	}
 	if w.kind.isVM() {
-		for _, part := range [][2]string{{"ide0", iso + ",media=cdrom"}, {"ide2", "local-lvm:cloudinit"}, {"efidisk0", "nfs:1"}} {
+		for _, part := range [][2]string{{"ide0", iso + ",media=cdrom"}, {"ide2", "local-lvm:cloudinit"}, {"efidisk0", "nfs:1"}, {"tpmstate0", "local-lvm:1"}} {
 			if w.chance(3, part[0]) {
 				params[part[0]] = part[1]
 			}
@@ -159,49 +159,6 @@ func (w *world) populate() {
 		w.must("PUT", liveID, "config", props{"delete": slots[1].key})
 	}
 	w.age()
-}
-
-// age does to the guest what happens to one over time.
-func (w *world) age() {
-	if w.traits["has an unknown key"] = w.chance(3, "unknown key"); w.traits["has an unknown key"] {
-		w.SetConfig(liveID, "future_key", "x=1,y")
-		w.history = append(w.history, "SetConfig future_key")
-	}
-	if w.traits["has a snapshot"] = w.chance(6, "snapshot"); w.traits["has a snapshot"] {
-		w.AddSnapshot(liveID, "old")
-		w.history = append(w.history, "AddSnapshot old")
-	}
-	if w.traits["runs"] = w.chance(2, "runs"); w.traits["runs"] {
-		w.must("POST", liveID, "status/start", nil)
-		if w.chance(2, "edited while it runs") {
-			w.edit()
-		}
-	} else if !w.traits["borrows a volume"] && !w.traits["lends a volume"] && w.chance(3, "template") {
-		w.traits["is a template"] = w.try("POST", liveID, "template", nil) == nil
-	}
-	w.traits["has pending changes"] = len(w.Pending(liveID)) > 0
-	if w.traits["is protected"] = w.chance(8, "protected"); w.traits["is protected"] {
-		w.must("PUT", liveID, "config", props{"protection": "1"})
-	}
-}
-
-// edit changes a running guest, which leaves some of it pending. It never has PVE destroy a volume that another guest uses.
-func (w *world) edit() {
-	if params := w.someSettings(props{}, 5); len(params) > 0 {
-		_ = w.try("PUT", liveID, "config", params)
-	}
-	s := pick(w, "edited slot", w.kind.slots...)
-	volume := w.volumeIn(liveID, s.key)
-	switch action := pick(w, "slot edit", "none", "options", "detach", "destroy"); {
-	case action == "options" && volume != "":
-		_ = w.try("PUT", liveID, "config", props{s.key: w.written(s, w.fields(s, true), volume)})
-	case action == "options" && w.kind.isVM():
-		_ = w.try("POST", liveID, "config", props{"sata0": "nfs:2"})
-	case action == "destroy" && w.kind.isVM():
-		_ = w.try("POST", liveID, "config", props{"delete": "sata0", "force": "1"})
-	case action == "detach" && volume != "" && s.key != "rootfs":
-		_ = w.try("PUT", liveID, "config", props{"delete": s.key})
-	}
 }
 
 // parse reads a config value without the product's parser.
@@ -236,10 +193,11 @@ type view struct {
 func (v view) next() props {
 	config := props{}
 	maps.Copy(config, v.current)
-	maps.Copy(config, v.pending)
-	for _, key := range append(words(v.pending["delete"]), "delete") {
+	for _, key := range words(v.pending["delete"]) {
 		delete(config, strings.TrimPrefix(key, "!"))
 	}
+	maps.Copy(config, v.pending) // a container may hold both, and then the value wins
+	delete(config, "delete")
 	return config
 }
 
