@@ -86,11 +86,11 @@ func environmentEntries(o *option.Option, raw any) ([]string, error) {
 		}
 	case map[string]any:
 		for _, name := range slices.Sorted(maps.Keys(raw)) {
+			if start, runsOn := option.CutKey(name); runsOn {
+				return nil, fmt.Errorf("a name runs on into its value, as when the space after the colon is missing; write `%s: VALUE`", start)
+			}
 			if raw[name] == nil {
 				continue
-			}
-			if strings.Contains(name, "=") {
-				return nil, errors.New("a name holds =; write NAME: value")
 			}
 			value, err := option.Verbatim.Parse(o, raw[name])
 			if err != nil {

@@ -45,6 +45,7 @@ func (d *decoder) fields(t Table, path, slot string, raw map[string]any) Values 
 		o := t.Find(name)
 		switch {
 		case d.full():
+		case o == nil && d.RunOn(path, name):
 		case o == nil && raw[name] == nil && givesSecret(t, raw): // {password: a,b} has a key b
 			d.Addf(path, "a key has no value and is no option; if it is the part of a secret after a comma, quote the secret")
 		case o == nil:
@@ -95,12 +96,30 @@ func given(t Table, o *Option, raw map[string]any) bool {
 }
 
 func givesSecret(t Table, raw map[string]any) bool {
-	for i := range t {
-		if t[i].Secret && given(t, &t[i], raw) {
+	for key, value := range raw {
+		name, runsOn := CutKey(key)
+		if o := t.Find(name); o != nil && o.Secret && (value != nil || runsOn) {
 			return true
 		}
 	}
 	return false
+}
+
+// CutKey returns the part of a key that may be shown. YAML reads {password:abc} as one key, with the value in it.
+func CutKey(key string) (name string, runsOn bool) {
+	if i := strings.IndexAny(key, ":=\r\n"); i >= 0 {
+		return clip(key[:i]), true
+	}
+	return clip(key), false
+}
+
+// RunOn refuses a key that has its value in it, and reports whether it did.
+func (p *Problems) RunOn(path, key string) bool {
+	name, runsOn := CutKey(key)
+	if runsOn {
+		p.Addf(Join(path, name), "the key runs on into its value, as when the space after the colon is missing; write `%s: VALUE`", name)
+	}
+	return runsOn
 }
 
 func orEnv(o *Option) string {
@@ -254,6 +273,9 @@ func (d *decoder) free(path string, raw any) Values {
 	}
 	values := Values{}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if d.RunOn(path, key) {
+			continue
+		}
 		o := &Option{Type: String}
 		switch fields[key].(type) {
 		case nil:

@@ -103,6 +103,7 @@ func (d *decoder) slots(o *Option, path string, raw any) Values {
 	add := func(name string, entry any) {
 		slot, _, ok := o.Slot(name)
 		switch {
+		case !ok && d.RunOn(path, name):
 		case !ok:
 			d.Addf(Join(path, clip(name)), "is no slot; use one of %s", o.SlotNames())
 		case entry == nil:

@@ -23,7 +23,7 @@ func (e *Entry) Assign(table option.Table, arguments []string) error {
 	var paths []string
 	for i, argument := range arguments {
 		key, value, ok := strings.Cut(argument, "=")
-		if !ok || slices.Contains(strings.Split(key, "."), "") {
+		if _, runsOn := option.CutKey(key); !ok || runsOn || slices.Contains(strings.Split(key, "."), "") {
 			errs = append(errs, notAssignment(i, argument))
 			continue
 		}

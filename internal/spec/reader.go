@@ -88,7 +88,8 @@ func (r *reader) pairs(node *yaml.Node, depth int) []pair {
 		case key.Style == 0 && (strings.HasPrefix(key.Value, noBreakSpace) || strings.Contains(key.Value, ":"+noBreakSpace)):
 			r.fail(key, noBreakRemedy)
 		case seen[key.Value] > 0:
-			r.fail(key, "%s is given twice, first on line %d; keep one", key.Value, seen[key.Value])
+			name, _ := option.CutKey(key.Value)
+			r.fail(key, "%s is given twice, first on line %d; keep one", name, seen[key.Value])
 		case key.ShortTag() != "!!merge":
 			pairs = append(pairs, pair{key, value})
 		case target(value).Kind == yaml.SequenceNode:

@@ -35,7 +35,7 @@ func TestMistakesAreToldBeforeAnyWrite(t *testing.T) {
 		`vm: {disks: {scsi1: {storage: lvm, size: 1}}}`:         {"disks.scsi1.storage: ", "lvm", "local-lvm"},
 		`vm: {cloud_init: {user: "ann\nargs: x"}}`:              {"cloud_init.user: ", "one line", "remove"},
 		`vm: {extra: {scsi0: "local-lvm:1"}}`:                   {"extra.scsi0: ", "known option", "disks.scsi0"},
-		`vm: {extra: {"a: b": c}}`:                              {"extra.a: b: ", "no config key", "lower-case"},
+		`vm: {extra: {"a b": c}}`:                               {"extra.a b: ", "no config key", "lower-case"},
 		`vm: {unset: [disks.scsi0]}`:                            {"unset: ", "would remove a volume", "state: detached"},
 		`vm: {unset: [networks.net0.model]}`:                    {"unset: ", "cannot be removed", "another value"},
 		`vm: {disks: {scsi1: "nfs:100/../../x"}}`:               {"disks.scsi1.volume: ", "has .. in it", "as PVE lists it"},
