@@ -153,6 +153,10 @@ func (d *decoder) value(o *Option, path string, raw any) any {
 		}
 		return Unknown
 	}
+	if err := o.misplaced(trim(text)); err != nil {
+		d.Addf(path, "%v", err)
+		return nil
+	}
 	value, err := o.Type.Parse(o, raw)
 	if err == nil {
 		value, err = o.validate(value)
@@ -177,10 +181,15 @@ func holdsUnknown(raw any) bool {
 // A part of a long one will not do, since a secret that is cut in two cannot be masked.
 func got(o *Option, raw any) string {
 	text, err := looseText(raw)
-	if err != nil || o.Secret || o.Type.Lines || strings.Contains(text, "://") || clip(text) != text {
+	if err != nil || o.Secret || o.Type.Lines || !quotable(text) || clip(text) != text {
 		return ""
 	}
 	return fmt.Sprintf(" (got %q)", text)
+}
+
+// quotable rules out a URL and a text of several lines, whose secrets we could not tell from the rest.
+func quotable(text string) bool {
+	return !strings.Contains(text, "://") && !strings.ContainsAny(text, "\r\n")
 }
 
 func clip(text string) string {

@@ -1,6 +1,7 @@
 package option
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -60,7 +61,14 @@ func (d *decoder) props(o *Option, path, slot string, raw any) Values {
 			d.Addf(path, "%v", errTooLong)
 			return nil
 		}
+		if strings.Contains(text, "://") && slices.ContainsFunc(o.Fields, namesVolume) && compiled(urlText).MatchString(text) {
+			d.Addf(path, "%v", errURL) // before its = and commas split it into keys
+			return nil
+		}
 		props, err := o.ParseProps(trim(text))
+		if err != nil && !quotable(trim(text)) {
+			err = errors.New("it holds a line break or a URL; write key=value pairs on one line")
+		}
 		if err != nil || len(props) == 0 {
 			d.Addf(path, "is no property string (key=value,...): %v; or give a mapping", orEmpty(err))
 			return nil

@@ -196,7 +196,11 @@ func size(raw any, bare pve.Size) (pve.Size, error) {
 	if err != nil {
 		return 0, err
 	}
-	return pve.ParseSize(text, bare)
+	s, err := pve.ParseSize(text, bare)
+	if err != nil && !quotable(text) {
+		err = errors.New("must be a size such as 20G")
+	}
+	return s, err
 }
 
 func parseSize(_ *Option, raw any) (any, error) {

@@ -17,10 +17,10 @@ var (
 )
 
 // StorageID is the pattern of a storage's name.
-const StorageID = `[a-zA-Z][a-zA-Z0-9_.-]*[a-zA-Z0-9]`
+const StorageID = option.StoragePattern
 
 // IDPattern is the pattern of a volume ID.
-const IDPattern = StorageID + `:.+`
+const IDPattern = option.VolumePattern
 
 var reference = option.Table{
 	{Name: "guest", Type: option.ID, Required: true, Doc: "The other guest, by name or VMID."},

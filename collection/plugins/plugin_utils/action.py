@@ -80,6 +80,8 @@ class Action(ActionBase):
         written = args["_idem_src_name"] = args["src"]
         if "://" in written:  # which may hold a password, so it is not repeated
             raise AnsibleActionFail("src: is a URL, and src is a file on the controller. Give it as `url`.")
+        if "\n" in written.strip() or "-----BEGIN " in written:  # likewise
+            raise AnsibleActionFail("src: holds the text of a file, not its path. Give it as `content`.")
         if str(args.get("state")).strip().lower() == "absent":  # only the name matters
             return None
         try:

@@ -1,10 +1,12 @@
 package input
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
+	"idem.pve/internal/option"
 	"idem.pve/tests/harness"
 )
 
@@ -50,5 +52,74 @@ func TestAKeyThatRunsOnIntoItsValue(t *testing.T) {
 		out := program(t, nil, tc.spec, "container", "plan", "-f", "-", tc.argument)
 		assert.Contains(t, out.stderr, tc.want)
 		requireNoSecret(t, nil, out.all())
+	}
+}
+
+func TestAFilesTextInPlaceOfItsName(t *testing.T) {
+	t.Parallel()
+	const asPath = "give that file's path"
+	refusedUnquoted(t, map[string][]string{
+		`vm: {cloud_init: {user_data: "#cloud-config\npassword: MARKED"}}`:       {"cloud_init.user_data: ", "text of a file", "idem.pve.file"},
+		`vm: {cloud_init: {user_data: "#cloud-config password: MARKED"}}`:        {"cloud_init.user_data: ", "text of a file"},
+		`vm: {cloud_init: {vendor_data: "password: MARKED\n"}}`:                  {"cloud_init.vendor_data: ", "text of a file"},
+		`vm: {cloud_init: {cicustom: "#cloud-config\npassword: MARKED"}}`:        {"cloud_init.cicustom: ", "line break"},
+		`vm: {hookscript: "#!/bin/sh\nlogin MARKED"}`:                            {"hookscript: ", "text of a file"},
+		`file: {ssh_key_file: "-----BEGIN OPENSSH PRIVATE KEY-----\nMARKED"}`:    {"ssh_key_file: ", "text of a key", asPath},
+		`file: {ssh_key_file: "-----BEGIN OPENSSH PRIVATE KEY----- MARKED"}`:     {"ssh_key_file: ", asPath},
+		`file: {ssh_key_file: b3BlbnNzaC1rZXktdjEMARKED}`:                        {"ssh_key_file: ", asPath},
+		`file: {ssh_key_file: LS0tLS1CRUdJTiMARKED}`:                             {"ssh_key_file: ", asPath},
+		`file: {ssh_known_hosts: "pve1 ssh-ed25519 AAAAC3NzaC1lZDI1NTE5MARKED"}`: {"ssh_known_hosts: ", asPath},
+		`disk: {ca_path: "-----BEGIN CERTIFICATE-----\nMARKED"}`:                 {"ca_path: ", asPath},
+	})
+}
+
+func TestNoRowQuotesSeveralLines(t *testing.T) {
+	t.Parallel()
+	for _, m := range harness.Modules {
+		walk(m.AllOptions(), nil, func(path []string, o *option.Option) {
+			if o.Type.Ansible == "list" || o.Name == "hotplug" { // its lines are items, and the wrong one is named
+				return
+			}
+			for _, text := range []string{"#cloud-config\npassword: " + mark, "a=" + mark + "\r\nb=" + mark, mark + "\n" + mark + "=a"} {
+				assert.NotContains(t, load(m, taskWith(m, path, text)), mark, "%s %v", m.Name, path)
+			}
+		})
+	}
+}
+
+func TestAURLInPlaceOfAVolume(t *testing.T) {
+	t.Parallel()
+	tasks := map[string][]string{}
+	for text, path := range map[string]string{
+		`vm: {disks: {scsi1: {storage: nfs, import_from: "URL"}}}`: "disks.scsi1.import_from",
+		`vm: {disks: {scsi1: "nfs:0,import-from=URL"}}`:            "disks.scsi1",
+		`vm: {disks: {scsi1: {volume: "URL"}}}`:                    "disks.scsi1.volume",
+		`vm: {disks: {ide0: {cdrom: "URL"}}}`:                      "disks.ide0.cdrom",
+		`vm: {disks: {ide0: "URL,media=cdrom"}}`:                   "disks.ide0",
+		`vm: {cloud_init: {user_data: "URL"}}`:                     "cloud_init.user_data",
+		`vm: {cloud_init: {cicustom: "user=URL"}}`:                 "cloud_init.cicustom",
+		`vm: {hookscript: "local:URL"}`:                            "hookscript",
+		`container: {ostemplate: "URL"}`:                           "ostemplate",
+		`container: {rootfs: "URL"}`:                               "rootfs",
+		`disk: {slot: scsi1, storage: nfs, import_from: "URL"}`:    "import_from",
+	} {
+		tasks[strings.Replace(text, "URL", "https://127.0.0.1/MARKED.qcow2?jwt=MARKED", 1)] = []string{path + ": ", "a URL", "idem.pve.file first"}
+	}
+	refusedUnquoted(t, tasks)
+}
+
+func TestOddNamesAreStillNames(t *testing.T) {
+	t.Parallel()
+	for _, m := range harness.Modules {
+		for _, text := range []string{
+			`vm: {disks: {ide0: {cdrom: "local:iso/Disc 1: setup #2.iso"}}, ssh_key_file: "/PRIVATE KEYS/a: b"}`,
+			`vm: {disks: {scsi1: "/dev/disk/by-path/ip-192.0.2.1:3260-iscsi-a:b-lun-0,\n  backup=0\n"}}`,
+			`container: {mounts: {mp0: "/srv/smb://a,mp=/smb://a"}}`,
+		} {
+			if task := harness.Parse(text); task.Module == m.Name {
+				task.Args = with(validTasks[m.Name], task.Args)
+				assert.Empty(t, load(m, task), text)
+			}
+		}
 	}
 }
