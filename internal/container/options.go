@@ -2,6 +2,7 @@ package container
 
 import (
 	"slices"
+	"strings"
 
 	"idem.pve/internal/guest"
 	"idem.pve/internal/option"
@@ -91,7 +92,8 @@ var systemOptions = option.Table{
 	{Name: "entrypoint", Type: option.String, Implied: "/sbin/init", Since: "9.1", Privilege: privOptions,
 		Doc: "The command that runs as the first process, with its arguments."},
 	{Name: "env", Type: environmentType, Sep: "\n", Since: "9.1", Privilege: privOptions,
-		Doc: "The whole environment of that process, as a mapping or a list of NAME=value."},
+		Doc: "The whole environment of that process, as a mapping or a list of NAME=value. A value is masked in all output " +
+			"if its name holds one of " + strings.Join(secretWords, ", ") + ", in any letter case; other values are shown."},
 	{Name: "timezone", Type: option.String, Pattern: `[\w+./-]+`, Form: "host, or a zone such as Europe/Vienna", Privilege: privOptions,
 		Doc: "The time zone, or `host` for the node's."},
 	{Name: "ostype", Type: option.String, Keep: true, Privilege: privOptions,

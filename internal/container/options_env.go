@@ -30,6 +30,28 @@ var environmentType = &option.Type{
 		}
 		return variables
 	},
+	Hide: func(text string) string {
+		entries := splitEnvironment(text)
+		for i, entry := range entries {
+			if name, _, _ := strings.Cut(entry, "="); isSecretVariable(entry) {
+				entries[i] = name + "=" + option.Mask
+			}
+		}
+		return strings.Join(entries, "\n")
+	},
+	Secrets: func(o *option.Option, raw any) []string {
+		entries, _ := environmentEntries(o, raw) // what cannot be read is neither sent nor quoted
+		return slices.DeleteFunc(entries, func(entry string) bool { return !isSecretVariable(entry) })
+	},
+}
+
+// secretWords, in any letter case, mark the name of a variable whose value is never shown.
+var secretWords = []string{"PASS", "_PWD", "SECRET", "TOKEN", "KEY", "CREDENTIAL", "AUTH"}
+
+func isSecretVariable(entry string) bool {
+	name, value, _ := strings.Cut(entry, "=")
+	return value != "" && value != option.Unknown &&
+		slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(strings.ToUpper(name), word) })
 }
 
 func splitEnvironment(text string) []string {

@@ -44,6 +44,8 @@ func (o *Option) Show(text string) string {
 		return text
 	case o.Secret:
 		return Mask
+	case o.Type.Hide != nil:
+		return o.Type.Hide(text)
 	case o.Type == Bool && text == "1":
 		return "true"
 	case o.Type == Bool && text == "0":

@@ -27,6 +27,10 @@ type Type struct {
 	Encode func(text string) string
 	// Export turns canonical text into the value that a person would write. Nil gives the text.
 	Export func(o *Option, text string) any
+	// Hide masks the secret parts of canonical text, for a value that is otherwise shown.
+	Hide func(text string) string
+	// Secrets returns those parts of the user's value, which need not be valid, each as name=value.
+	Secrets func(o *Option, raw any) []string
 	// Blank says that "" is a value; elsewhere it is taken for an empty variable.
 	Blank bool
 	// Lines says that the value has several lines and changes are shown line by line.

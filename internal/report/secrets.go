@@ -34,6 +34,9 @@ type Secrets struct {
 	values []string // longest first, since one may hold another
 	public []string // the task's other values
 	table  option.Table
+
+	likely  []string // name=value, where only the name suggests a secret
+	certain bool     // there is a secret beside those
 }
 
 // FindSecrets looks through arguments that need not be valid, and through the environment.
@@ -43,6 +46,13 @@ func FindSecrets(table option.Table, raw map[string]any, getenv func(string) str
 	for i := range table {
 		if o := &table[i]; o.Env != "" && getenv != nil {
 			s.search(o, getenv(o.Env), o.Secret)
+		}
+	}
+	s.certain = len(s.values) > 0
+	for _, pair := range s.likely {
+		s.add(pair)
+		if _, value, _ := strings.Cut(pair, "="); distinctive(value) { // AUTH=true must not mask every true
+			s.add(value)
 		}
 	}
 	slices.SortFunc(s.values, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
@@ -55,6 +65,9 @@ func (s *Secrets) search(o *option.Option, raw any, secret bool) {
 	case map[string]any:
 		for name, value := range raw {
 			if field := o.Fields.Find(name); field != nil {
+				if field.Type != nil && field.Type.Secrets != nil {
+					s.likely = append(s.likely, field.Type.Secrets(field, value)...)
+				}
 				s.search(field, value, secret || field.Secret)
 			} else { // a slot, a key of `extra`, or a misspelt name
 				name = strings.ToLower(name)
@@ -148,9 +161,9 @@ func (s *Secrets) add(secret string) {
 	if secret = strings.TrimSpace(secret); secret == "" || secret == option.Unknown {
 		return
 	}
-	// A guest's config travels as one character for each byte.
+	// A guest's config travels as one character for each byte, and the client evens out the white space in PVE's messages.
 	sent, _ := charmap.ISO8859_1.NewDecoder().String(secret)
-	for _, text := range slices.Compact([]string{secret, sent}) {
+	for _, text := range slices.Compact([]string{strings.Join(strings.Fields(secret), " "), secret, sent}) {
 		quoted, query := strconv.Quote(text), url.QueryEscape(text)
 		inJSON, _ := json.Marshal(text) // a string always can be
 		s.values = append(s.values, text, quoted[1:len(quoted)-1], string(inJSON[1:len(inJSON)-1]),
@@ -158,8 +171,8 @@ func (s *Secrets) add(secret string) {
 	}
 }
 
-// Any reports whether a secret was found.
-func (s *Secrets) Any() bool { return len(s.values) > 0 }
+// Any reports whether a secret was found. A value that is masked only as a precaution does not count.
+func (s *Secrets) Any() bool { return s.certain }
 
 // Hide masks the secrets, and the credentials of any URL.
 func (s *Secrets) Hide(text string) string {

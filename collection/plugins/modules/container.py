@@ -137,7 +137,7 @@ options:
     type: str
   env:
     description:
-      - The whole environment of that process, as a mapping or a list of NAME=value.
+      - The whole environment of that process, as a mapping or a list of NAME=value. A value is masked in all output if its name holds one of PASS, _PWD, SECRET, TOKEN, KEY, CREDENTIAL, AUTH, in any letter case; other values are shown.
       - Needs PVE 9.1.
     type: raw
   extra:

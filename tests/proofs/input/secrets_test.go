@@ -212,3 +212,43 @@ func TestAStoredPasswordIsNeverShown(t *testing.T) {
 		}
 	}
 }
+
+func TestSecretVariablesAreMaskedAndOthersShown(t *testing.T) {
+	t.Parallel()
+	c := furnished(t)
+	c.Do("PUT", "/nodes/pve1/lxc/200/config", "env=DB_PASSWORD="+marked("old")+"\x00gone_secret="+mark+"\x00MODE=old")
+	front := with(c.Login, unkindFront(t, c))
+	variables := map[string]any{
+		"DB_PASSWORD": marked("new"), "API_TOKEN": mark, "ApiKey": marked("two  spaces"), "CREDENTIALS": mark + "=1", "AUTH": "true", "DEBUG": "true",
+	}
+	var lines []string
+	for name, value := range variables {
+		lines = append(lines, fmt.Sprint(name, "=", value))
+	}
+	for i, spelt := range []any{variables, asJSON(variables), strings.Join(lines, "\n"), json.RawMessage(asJSON(lines))} {
+		task := harness.Task{Module: "container", Args: map[string]any{"name": "app", "env": spelt}}
+		run := forms[i%len(forms)]
+		_, printed := run(t, c.Login, task, true)
+		requireNoSecret(t, c.Login, printed)
+		for _, line := range []string{"API_TOKEN=********", "- gone_secret=********", "AUTH=********", "- MODE=old", "+ DEBUG=true"} {
+			assert.Contains(t, printed, line)
+		}
+		_, printed = run(t, front, task, false)
+		require.Contains(t, printed, "QUOTED")
+		requireNoSecret(t, c.Login, printed)
+	}
+
+	for _, tc := range []struct{ spec, shown, stored string }{
+		{`{name: app, env: {TOKEN: MARKED1}}`, "TOKEN=********", "TOKEN=MARKED1"},
+		{`{name: app, env: {TOKEN: MARKED2}}`, "a secret in it changes", "TOKEN=MARKED2"},
+		{`{name: app, unset: [env]}`, "- TOKEN=********", ""},
+	} {
+		out := program(t, c.Login, tc.spec, "container", "apply", "--debug", "-f", "-")
+		assert.Contains(t, out.all(), tc.shown)
+		requireNoSecret(t, c.Login, out.all())
+		assert.Equal(t, tc.stored, c.Config(200)["env"])
+	}
+
+	out := program(t, c.Login, "", "container", "plan", "name=app", "env.SORT_KEY=date")
+	assert.Zero(t, out.status, "a name alone is no reason to refuse an argument: %s", out.stderr)
+}
