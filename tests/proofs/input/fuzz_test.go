@@ -3,7 +3,11 @@ package input
 import (
 	"bytes"
 	"encoding/json"
+	"io/fs"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -96,22 +100,36 @@ func FuzzAssign(f *testing.F) {
 	})
 }
 
-// Without IDEM_SOAK the fuzzers run their seeds alone, as any test.
+// Without IDEM_SOAK the fuzzers run their seeds alone, as any test. They are found in the source, in every package.
 func TestFuzzersForAWhile(t *testing.T) {
-	if !soak() {
-		t.Skip("set IDEM_SOAK=1")
-	}
-	for _, pkg := range []string{".", "idem.pve/pkg/pve"} {
-		listed, err := exec.CommandContext(t.Context(), "go", "test", "-list", "^Fuzz", pkg).Output()
+	dirs, err := exec.CommandContext(t.Context(), "go", "list", "-f", "{{.Dir}}", "idem.pve/...").Output()
+	require.NoError(t, err)
+	declaration := regexp.MustCompile(`(?m)^func (Fuzz\w*)\(`)
+	var found []string
+	for dir := range strings.Lines(string(dirs)) {
+		dir = strings.TrimSpace(dir)
+		files, err := fs.Glob(os.DirFS(dir), "*_test.go")
 		require.NoError(t, err)
-		require.Contains(t, string(listed), "Fuzz")
-		for name := range strings.FieldsSeq(string(listed)) {
-			if strings.HasPrefix(name, "Fuzz") {
-				out, err := exec.CommandContext(t.Context(), "go", "test", "-run", "^$", "-fuzz", "^"+name+"$",
-					"-fuzztime", "15s", "-fuzzminimizetime", "20x", pkg).CombinedOutput()
-				require.NoError(t, err, "%s", out)
-				t.Logf("%s: %s", name, out[bytes.LastIndex(out, []byte("fuzz: elapsed")):])
+		for _, file := range files {
+			source, err := os.ReadFile(filepath.Join(dir, file))
+			require.NoError(t, err)
+			for _, match := range declaration.FindAllStringSubmatch(string(source), -1) {
+				found = append(found, match[1])
+				t.Run(match[1], func(t *testing.T) { fuzz(t, dir, match[1]) })
 			}
 		}
 	}
+	require.Subset(t, found, []string{"FuzzDecode", "FuzzProps", "FuzzParseDigest"}, "the search must reach tests, pkg and internal")
+	t.Logf("%d fuzzers", len(found))
+}
+
+func fuzz(t *testing.T, dir, name string) {
+	if !soak() {
+		t.Skip("set IDEM_SOAK=1")
+	}
+	out, err := exec.CommandContext(t.Context(), "go", "test", "-run", "^$", "-fuzz", "^"+name+"$",
+		"-fuzztime", "15s", "-fuzzminimizetime", "20x", dir).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	require.Contains(t, string(out), "fuzz: elapsed")
+	t.Logf("%s", out[bytes.LastIndex(out, []byte("fuzz: elapsed")):])
 }
