@@ -69,6 +69,12 @@ var mutants = []mutant{
 	{name: "make no amends", file: "internal/guest/run.go",
 		old: "r.makeAmends(ctx, &result)", new: "",
 		pkg: "faults", proof: "TestAFailedRunPutsBackPowerAndProtection", says: "Should be true"},
+	{name: "drop a sub-key that the task does not name", file: "internal/guest/fields.go",
+		old: "maps.Copy(merged, have)", new: `maps.Copy(merged, have); if _, named := want["firewall"]; !named { delete(merged, "firewall") }`,
+		pkg: "properties", proof: "TestRandomTasksKeepThePromises/container", says: `unnamed: net\d+ firewall went from "1" to ""`},
+	{name: "show a failure unmasked", file: "internal/report/report.go",
+		old: "secrets.Hide(err.Error()), err", new: "err.Error(), err",
+		pkg: "input", proof: "TestNoSecretInAnyOutputOfAnyExample", says: `should not contain "MARKED"`},
 }
 
 func TestEachMutantIsCaught(t *testing.T) {
