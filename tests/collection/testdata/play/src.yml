@@ -37,10 +37,10 @@
       register: binary
       ignore_errors: true
 
-    - name: A missing file, a folder and a URL
+    - name: A missing file, a folder, a URL and a file's text
       idem.pve.file:
         src: "{{ item }}"
-      loop: [not-there.yaml, nested, "http://bob:secret@127.0.0.1/a.yml"]
+      loop: [not-there.yaml, nested, "http://bob:secret@127.0.0.1/a.yml", "#cloud-config\npassword: secret"]
       register: refused
       ignore_errors: true
 
@@ -50,4 +50,5 @@
           - playbook_dir ~ '/files/not-there.yaml' in refused.results[0].msg
           - "'is not a file' in refused.results[1].msg"
           - "'`url`' in refused.results[2].msg and 'secret' not in refused.results[2].msg"
+          - "'`content`' in refused.results[3].msg and 'secret' not in refused.results[3].msg"
           - "'not text' in binary.msg"
