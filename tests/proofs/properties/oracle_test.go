@@ -144,7 +144,8 @@ func (o *outcome) checkUnnamed() {
 		switch {
 		case isNamed && named == nil, want.state != "", o.followsFromPVE(key):
 			continue
-		case (isNamed || isSlotNamed) && old == "": // new, or its removal was pending
+		case (isNamed || isSlotNamed) && old == "", // new, or its removal was pending
+			isSlotNamed && slices.Contains(words(was.pending["delete"]), key):
 			old = was.current[key]
 			if old == "" || now == "" {
 				continue
