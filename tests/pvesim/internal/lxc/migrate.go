@@ -74,11 +74,19 @@ func (a api) migrate(r *core.Request) (any, error) {
 	}
 	return r.Fork("vzmigrate", r.Params["vmid"], func(r *core.Request) error {
 		// The reason for a failure is only in the log.
-		err := r.Locked(core.CT, vmid, func() error { return m.run(r) })
+		moved := false // by this task, and not by one that it waited for (AbstractMigrate.pm migrate)
+		err := r.Locked(core.CT, vmid, func() error {
+			if _, err := r.Load(core.CT, vmid); err != nil {
+				return err
+			}
+			err := m.run(r)
+			moved = r.Guest(vmid) != nil && r.Guest(vmid).Node == target
+			return err
+		})
 		switch {
 		case err == nil:
 			return nil
-		case r.Guest(vmid) != nil && r.Guest(vmid).Node == target:
+		case moved:
 			r.Logf("ERROR: %v\nERROR: migration finished with problems (duration 00:00:00)", err)
 			return core.Errorf("migration problems")
 		}
