@@ -129,12 +129,13 @@ func indexLags(found finding) bool {
 	return !ok || indexed.Lock != found.guest.Lock
 }
 
-// wasTorn reports whether the guest changed in the middle of an observation, so that a refusal may rest on a state
+// wasTorn reports whether the guest changed or moved in the middle of an observation, so that a refusal may rest on a state
 // that never was. A handover is waited for, as it takes the volume from one config before it puts it in the other.
 func (r *run) wasTorn(ctx context.Context) bool {
 	g := r.last.Guest
 	_ = r.awaitTasks(ctx, g.Node, func(task pve.UPID) bool { return strings.Contains(task.ID(), ">") && concerns(task, g) }) // else the refusal stands
-	return pve.KindOf(r.unchanged(ctx)) == pve.Stale
+	kind := pve.KindOf(r.unchanged(ctx))
+	return kind == pve.Stale || kind == pve.NotFound
 }
 
 // unchanged fails as Stale if the guest's config is no longer the one last observed.

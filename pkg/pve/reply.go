@@ -21,7 +21,8 @@ var wordings = []struct {
 	{Stale, regexp.MustCompile(`checksum miss?match \(file change by other user|detected modified configuration`)},
 	{Busy, regexp.MustCompile(`can't lock file '[^']*' - got timeout|got lock request timeout`)},
 	{Locked, regexp.MustCompile(`\b(VM|CT)( \d+)? is locked \(`)},
-	{Exists, regexp.MustCompile(`\b(VM|CT) \d+ already exists|config file already exists`)},
+	{Exists, regexp.MustCompile(`\b(VM|CT) \d+ already exists|config file already exists` +
+		`|/\d+\.conf(\.tmp\.\d+)?' (-|failed:) File exists`)}, // the cluster's file system, if the VMID is on another node
 	{Uncertain, regexp.MustCompile(`got no worker upid`)},
 	{NotFound, regexp.MustCompile(`(?i)(configuration file|volume|storage) '[^']*' does not exist` +
 		`|unable to find configuration file|could not find target (VM|CT)|no such (logical volume|volume|storage)` +

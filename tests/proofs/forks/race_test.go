@@ -36,8 +36,11 @@ func numbered(n int, text string) (tasks []harness.Task) {
 }
 
 // rounds runs a race on a fresh cluster: once in step, and in a soak also left to chance, at several speeds and on old releases.
-func rounds(t *testing.T, name string, round func(c *track)) {
+func rounds(t *testing.T, name string, round func(c *track)) { roundsOn(t, 1, name, round) }
+
+func roundsOn(t *testing.T, nodes int, name string, round func(c *track)) {
 	run := func(name string, inStep bool, options pvesim.Options) {
+		options.Nodes = nodes
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			round(&track{Cluster: harness.New(t, options), inStep: inStep})
