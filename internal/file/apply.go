@@ -21,6 +21,9 @@ func (r *run) Apply(ctx context.Context, step idem.Step) error {
 	defer r.env.Memo.Forget()
 	switch do := step.Do.(type) {
 	case remove:
+		if err := r.recheckOld(ctx, do.stored); err != nil {
+			return err
+		}
 		return r.remove(ctx, do.volume)
 	case fetch:
 		return r.fetch(ctx, fileName(do.volume))

@@ -40,14 +40,15 @@ func (r *run) confirmWrite(ctx context.Context, l *live) (bool, error) {
 		return false, nil
 	}
 	if !w.fits(l.file) {
-		// A parallel task's upload of the same file empties it for a moment.
+		// A parallel task's upload of the same file empties it for a moment, and its swap removes it for a while.
 		err := persist(ctx, func() error {
+			r.awaitRivals(ctx)
 			listed, err := r.list(ctx)
 			if l.file = listed[r.names[0]]; err == nil && !w.fits(l.file) {
 				return errUnlisted
 			}
 			return err
-		}, func(err error) bool { return errors.Is(err, errUnlisted) && l.file != nil })
+		}, func(err error) bool { return errors.Is(err, errUnlisted) && (l.file != nil || r.swapping) })
 		if errors.Is(err, errUnlisted) {
 			err = r.unlisted(l)
 		}

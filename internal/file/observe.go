@@ -39,6 +39,7 @@ type run struct {
 	compared   *stored // the file that comparison is about
 	comparison verdict
 	write      *write    // the last attempt to store the file
+	swapping   bool      // the node replaces the file by way of a spare
 	fetched    string    // the name of the node's last download
 	settles    time.Time // from when on another write would get another ctime
 	lastSize   int64
@@ -192,6 +193,7 @@ func (r *run) prepareWrite(ctx context.Context, l *live) error {
 		return r.checkRoom(storage, l.verdict.size, l.file)
 	}
 	if l.file != nil {
+		r.swapping = true
 		if err := r.require(ctx, r.from, "replacing a file that only the node can fetch", "Datastore.Allocate"); err != nil {
 			return err
 		}

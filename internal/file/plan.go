@@ -61,7 +61,7 @@ func (l live) outdated(t *task) bool {
 type (
 	send   struct{}                      // the module uploads the file, over the old one
 	fetch  struct{ volume pve.VolumeID } // the node downloads the source under a free name
-	remove struct{ volume pve.VolumeID }
+	remove struct{ stored }
 )
 
 func plan(t *task, l live) idem.Plan {
@@ -106,7 +106,7 @@ func download(t *task, volume pve.VolumeID, size int64) idem.Step {
 
 func (l live) deletion(file stored) idem.Step {
 	step := idem.Step{
-		Action: "delete", Do: remove{file.volume}, Summary: "delete " + string(file.volume),
+		Action: "delete", Do: remove{file}, Summary: "delete " + string(file.volume),
 		Changes: []idem.Change{{Path: string(file.volume), Before: describe(file.Size, "")}},
 	}
 	var users []string

@@ -40,6 +40,9 @@ func (r *run) Apply(ctx context.Context, step idem.Step) error {
 	}
 	for i, call := range w.calls {
 		err := r.send(ctx, step, call)
+		if w.destroys && (err == nil || pve.KindOf(err) == pve.Uncertain) {
+			r.condemned, r.destroyed = w.found, err == nil
+		}
 		if err != nil && lacksBridge(step, err) {
 			return r.withdrawInterfaces(ctx, step, err)
 		}
@@ -50,7 +53,6 @@ func (r *run) Apply(ctx context.Context, step idem.Step) error {
 	if w.creates {
 		r.pinned = &w.guest
 	}
-	r.destroyed = r.destroyed || w.destroys
 	return r.await(ctx, w)
 }
 

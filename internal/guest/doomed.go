@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"idem.pve/pkg/idem"
 )
 
 // locateDoomed finds the guest that is to be removed. PVE hands a freed VMID out again at once,
@@ -15,16 +17,19 @@ func (r *run) locateDoomed(ctx context.Context) (finding, error) {
 		locate = r.locateDoomedByName
 	}
 	found, err := locate(ctx)
-	g, sent := found.guest, slices.IndexFunc(r.tried, func(w *write) bool { return w.destroys })
-	switch {
-	case err != nil || g == nil || sent < 0 || g.Digest == r.tried[sent].found.Digest:
+	switch g := found.guest; {
+	case err != nil || g == nil || r.condemned == nil:
 	case r.destroyed:
 		found.guest = nil
-	case g.Lock != "destroyed":
+	case g.Lock != "destroyed" && !sameButForLock(g, r.condemned):
 		err = fmt.Errorf("state: %s is not as it was when PVE was asked to destroy it, and may be a new guest with the same VMID, "+
 			"so it is left alone; look at it before you run the task again", g.Guest)
 	}
 	return found, err
+}
+
+func sameButForLock(a, b *State) bool {
+	return !slices.ContainsFunc(idem.Keys(a.Current, b.Current), func(key string) bool { return key != "lock" && a.Current[key] != b.Current[key] })
 }
 
 // locateDoomedByName never finds a namesake: neither

@@ -20,6 +20,7 @@ const (
 	partVolumes  = "volumes"  // what a clone must not come too late for
 	partFilled   = "filled"   // a slot that a disk task fills
 	partPrunable = "prunable" // one that prune would empty again
+	partKept     = "kept/"    // before a slot that its entry wants occupied
 	partSpare    = "spare"    // a volume that is being detached, to be kept
 )
 
@@ -49,6 +50,11 @@ func (d *Desired) linkNames(vmid int, name string) []string {
 func (d *Desired) linksAs(vmid int, name string) module.Links {
 	ref, names, slots := cmp.Or(d.name, strconv.Itoa(d.vmid)), d.linkNames(vmid, name), idem.Keys(d.volumes)
 	links := module.Links{Identity: parts(names[:1], slots...), Provides: parts(names[1:], slots...), Excludes: d.excludes(names)}
+	for _, slot := range slots {
+		if w := d.volumes[slot]; w.State == volume.Present && !w.IfThere && d.state != stateAbsent {
+			links.Provides = append(links.Provides, parts(names, partKept+slot)...)
+		}
+	}
 	if len(names) > 1 {
 		links.Alias = [2]string{names[1], names[0]}
 	}
@@ -75,6 +81,12 @@ func (d *Desired) excludes(names []string) map[string]string {
 		return map[string]string{names[0] + "#" + partFilled: "which removes its guest; take this entry out, or give it `state: absent`"}
 	}
 	reasons := map[string]string{}
+	for _, w := range d.volumes {
+		if from := w.TakeFrom; from != nil && w.State == volume.Present {
+			reasons[guestLink(d.kind.typeOf(from.Slot), from.Guest)+"#"+partKept+from.Slot] = "which takes " + from.Slot +
+				" away, so the next run would fill it anew; take that slot out of this entry"
+		}
+	}
 	for _, name := range names {
 		if slices.Contains(d.args.List("prune"), d.kind.pick("disks", "mounts")) {
 			reasons[name+"#"+partPrunable] = "whose `prune` would detach it on every run; move it into that entry, or drop `prune`"

@@ -61,9 +61,6 @@ func (p *planner) empty(w volume.Want) {
 	case p.otherThanDescribed(w, v) != "":
 		p.warn("%s: %s holds %s and not %s, so it is left alone", at, w.Slot, v.ID, p.otherThanDescribed(w, v))
 		return
-	case destroys && !p.heldAtFirst(w.Slot, v.ID):
-		p.refuse(at, "somebody has put %s into %s since this task began, so it is left alone; run the task again if that is to be destroyed too", v.ID, w.Slot)
-		return
 	case p.kind.isVM() && replaced && !p.needStopped(at, "emptying a slot whose volume is being replaced"):
 		return // a deletion would leave the pending disk to nobody
 	case destroys && !p.kind.isVM() && !volume.IsUnused(w.Slot) && !p.needStopped(at, "destroying a mount point"):
@@ -72,6 +69,9 @@ func (p *planner) empty(w volume.Want) {
 		if destroys {
 			p.checkDestruction(at, w.Slot, v) // PVE would fail at each restart
 		}
+		return
+	case destroys && !p.heldAtFirst(w.Slot, v.ID):
+		p.refuse(at, "somebody has put %s into %s since this task began, so it is left alone; run the task again if that is to be destroyed too", v.ID, w.Slot)
 		return
 	case v.IsPath() && !p.kind.isVM():
 		p.needRoot(at, LogInAsRoot)
@@ -165,7 +165,12 @@ func (p *planner) finish(slot string, id pve.VolumeID) {
 	g, v := p.guest, volume.Volume{ID: id}
 	// The mere note of a borrowed volume is not worth lifting the protection a second time.
 	if spare := g.unusedSlot(id); spare != "" && (v.OwnedBy(g.VMID) || g.Current["protection"] != "1") {
-		p.drop(slot, spare, v, nil)
+		var hazards []idem.Hazard
+		if v.OwnedBy(g.VMID) && slices.ContainsFunc(p.done, func(s idem.Step) bool { return writeOf(s).detached == id }) {
+			path, _ := p.kind.locate(slot)
+			hazards = p.breaks(path, v, "destroying it") // somebody may have borrowed it since the detach
+		}
+		p.drop(slot, spare, v, hazards)
 	}
 }
 

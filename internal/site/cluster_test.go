@@ -234,6 +234,8 @@ func TestEntriesThatFightAreRefused(t *testing.T) {
 	}
 	for _, ref := range []string{"old", "101"} {
 		stories["prune, and a disk of "+ref] = story{given: []string{old}, entries: []string{pruner, fmt.Sprintf(data, ref)}, refused: "`prune` would detach it"}
+		stories["a handover of a slot that is still listed by "+ref] = story{given: []string{old},
+			entries: []string{taker, "disk: {guest: " + ref + ", slot: scsi1, storage: local-lvm, size: 2G}"}, refused: "would fill it anew"}
 		stories["absent, and a disk of "+ref] = story{given: []string{old}, entries: []string{oldGone, fmt.Sprintf(data, ref)}, refused: "give it `state: absent`"}
 	}
 	tell(t, stories)

@@ -63,6 +63,10 @@ func TestAPendingDestructionKeepsTheRules(t *testing.T) {
 		"a volume that the task wants in another slot": {
 			given: doomed, task: `vm: {vmid: 100, allow: [restart, pending_deletes], disks: {scsi1: {volume: "` + disk0 + `"}}}`, refused: lines{"wants in scsi1"},
 		},
+		"but not against the new name that our own migration gives it": {
+			sim: threeNodes, given: doomed[:2], steps: lines{"delete sata1", "migrate", "restart"}, volumes: lines{},
+			task: `vm: {vmid: 100, node: pve2, migrate: {target_storage: nfs}, allow: [restart], disks: {sata1: {state: absent}}}`,
+		},
 		"a volume that is lent": {
 			given: with(doomed, "vm 200 scsi0="+disk0), task: `vm: {vmid: 100, state: stopped, allow: [pending_deletes]}`, refused: lines{"break_mounts"},
 		},

@@ -29,6 +29,8 @@ func TestADestructionHasOneVictim(t *testing.T) {
 		"a name, when the reply is lost": {task: "vm: {name: vm, state: absent}", edit: theirs, fault: pvesim.LoseReply, refusal: "may be a new guest"},
 		"a slot, when the reply is lost": {task: "disk: {guest: vm, slot: scsi1, state: absent}", edit: "PUT qemu/100/config scsi1=nfs:1",
 			fault: pvesim.LoseReply, refusal: "since this task began"},
+		"a mount that is borrowed after its detach": {task: "disk: {guest: ct, slot: mp0, state: absent}",
+			edit: "PUT lxc/201/config mp0=local-lvm:vm-200-disk-1,mp=/a", fault: pvesim.LoseReply, refusal: "break_mounts"},
 		"an unusedN, when the reply is lost": {given: []string{"PUT qemu/100/config delete=scsi0"},
 			task: "disk: {guest: vm, slot: unused0, state: absent}", edit: "PUT qemu/100/config delete=scsi1", fault: pvesim.LoseReply, refusal: "unused0"},
 	} {
@@ -54,6 +56,39 @@ func TestADestructionHasOneVictim(t *testing.T) {
 			require.Equal(t, tc.refusal != "", result.Failed(), result.Text("msg"))
 			require.Contains(t, result.Text("msg"), tc.refusal)
 			require.ElementsMatch(t, dataOf(<-contents), dataOf(c.Volumes()), "the volumes' contents")
+		})
+	}
+}
+
+func TestADestructionThatDidNotRunIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		key   string // that somebody sets just before
+		fault pvesim.Fault
+	}{
+		"a backup":                         {"lock", pvesim.None},
+		"a backup and a broken connection": {"lock", pvesim.Refuse},
+		"an edit that holds the lock":      {"description", pvesim.LockTimeout},
+		"an edit and a 595":                {"description", pvesim.Status595},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := twoOfEach(t)
+			var sent atomic.Bool
+			var reads atomic.Int32
+			c.Intercept(func(r pvesim.Request) pvesim.Fault {
+				if r.Method == http.MethodDelete && !sent.Swap(true) {
+					c.SetConfig(100, tc.key, "backup")
+					return tc.fault
+				}
+				if sent.Load() && strings.HasSuffix(r.Path, "/100/pending") && reads.Add(1) == 3 && tc.key == "lock" {
+					c.SetConfig(100, "lock", "")
+				}
+				return pvesim.None
+			})
+			result := fork.Run(c.Cluster, harness.Parse("vm: {name: vm, state: absent}"))
+			require.False(t, result.Failed(), result.Text("msg"))
+			require.Nil(t, c.Config(100))
 		})
 	}
 }
