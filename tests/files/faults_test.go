@@ -166,24 +166,6 @@ func TestParallelForksOfOneTask(t *testing.T) {
 	}
 }
 
-func TestParallelForksOfOneSwap(t *testing.T) {
-	b := parallel(t)
-	b.plant(toolsISO, append(blob(1), 0)) // of the same size, and from the same second, it would pass for the new one
-	b.web.onlyForNode()
-	files, task := len(b.snapshot()), args{"url": b.web.serve("tools.iso", blob(2)), "checksum": checksum(blob(2))}
-	var forks sync.WaitGroup
-	for range 5 {
-		forks.Go(func() {
-			r := b.send(task)
-			assert.False(t, r.Failed, "after %s: %s", r.actions(), r.Msg)
-		})
-	}
-	forks.Wait()
-	b.holds(toolsISO, blob(2))
-	assert.Len(t, b.snapshot(), files, "no spare is left")
-	b.settled(task)
-}
-
 func TestOnlyTheNodeReachesTheURL(t *testing.T) {
 	b := parallel(t)
 	b.web.onlyForNode()

@@ -1,0 +1,84 @@
+package files
+
+import (
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"idem.pve/tests/pvesim"
+)
+
+// outdated has a file that only the node can fetch anew, and returns the task that does.
+func outdated(t *testing.T) (*bench, args) {
+	b := parallel(t)
+	b.plant(toolsISO, append(blob(1), 0)) // of the same size, and from the same second, it would pass for the new one
+	b.web.onlyForNode()
+	return b, args{"url": b.web.serve("tools.iso", blob(2)), "checksum": checksum(blob(2))}
+}
+
+// downloads reports whether a request has the node fetch the source under a name that starts so.
+func downloads(r pvesim.Request, name string) bool {
+	return r.Method == http.MethodPost && strings.HasPrefix(r.Params.Get("filename"), name) && strings.HasSuffix(r.Params.Get("url"), "tools.iso")
+}
+
+func TestParallelForksOfOneSwap(t *testing.T) {
+	b, task := outdated(t)
+	files := len(b.snapshot())
+	var forks sync.WaitGroup
+	for range 5 {
+		forks.Go(func() {
+			r := b.send(task)
+			assert.False(t, r.Failed, "after %s: %s", r.actions(), r.Msg)
+		})
+	}
+	forks.Wait()
+	b.holds(toolsISO, blob(2))
+	assert.Len(t, b.snapshot(), files, "no spare is left")
+	b.settled(task)
+}
+
+func TestASwapLeavesTheFileOfAForkThatOvertookIt(t *testing.T) {
+	b, task := outdated(t)
+	var spared, overtaken atomic.Bool
+	b.sim.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if downloads(r, "idem-spare") {
+			spared.Store(true)
+		} else if spared.Load() && r.Params.Get("path") == "/vms" && !overtaken.Swap(true) { // the search for the old file's users
+			assert.Equal(t, "delete download delete", b.send(task).actions())
+		}
+		return pvesim.None
+	})
+	r := b.send(task)
+	assert.False(t, r.Failed, r.Msg)
+	assert.Equal(t, "download", r.actions())
+	b.holds(toolsISO, blob(2))
+	b.settled(task)
+}
+
+func TestASwapWaitsForAForkThatSwapsAfterIt(t *testing.T) {
+	b, task := outdated(t)
+	var stored atomic.Bool
+	var listings atomic.Int32
+	b.sim.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if downloads(r, "tools.iso") {
+			stored.Store(true)
+		} else if stored.Load() && strings.HasSuffix(r.Path, "/content") {
+			switch listings.Add(1) {
+			case 1:
+				assert.NoError(t, os.Remove(b.path(toolsISO)))
+			case 3:
+				b.plant(toolsISO, blob(2))
+			}
+		}
+		return pvesim.None
+	})
+	r := b.send(task)
+	assert.False(t, r.Failed, r.Msg)
+	assert.Equal(t, "download delete download delete", r.actions())
+	b.settled(task)
+}
