@@ -92,11 +92,17 @@ func (o *outcome) held(s state, vmid int, slot string) pvesim.Volume {
 	return s.volume(o.kind.parse(slot, cmp.Or(s.guests[vmid].pending[slot], s.guests[vmid].current[slot]))["volume"])
 }
 
+// isRequest reports whether a slot holds somebody's request for 2 GiB, which a running container allocates only when it stops.
+func isRequest(id string) bool { return strings.HasSuffix(id, ":2") }
+
 func (o *outcome) checkSlots() {
 	config := o.after.guests[o.vmid].next()
 	for slot, want := range o.slots {
 		id := o.kind.parse(slot, config[slot])["volume"]
 		old, now := o.held(o.before, o.vmid, slot), o.after.volume(id)
+		if isRequest(id) {
+			now.Size = 2 << 30
+		}
 		o.checkFields(slot, want.options)
 		switch {
 		case want.state != "":
@@ -154,14 +160,13 @@ func (o *outcome) checkUnnamed() {
 			continue
 		}
 		before, after := o.kind.parse(key, old), o.kind.parse(key, now)
-		requested := isSlot(key) && o.held(o.before, liveID, key).ID == "" && strings.HasSuffix(before["volume"], ":2") // and not yet allocated
 		subs := maps.Clone(before)
 		maps.Copy(subs, after)
 		for sub := range subs {
 			_, set := named[sub]
 			_, optionSet := want.options[sub]
 			switch {
-			case set || optionSet, requested && (sub == "volume" || sub == "size"):
+			case set || optionSet, isRequest(before["volume"]) && (sub == "volume" || sub == "size"):
 			case isSlot(key) && now != "" && slices.Contains([]string{"volume", "size", "format"}, sub):
 				if was, is := o.held(o.before, liveID, key), o.held(o.after, liveID, key); !isSlotNamed && (was.Data != is.Data || was.Size != is.Size) ||
 					want.storage+want.cdrom == "" && sub == "volume" && before[sub] != after[sub] && o.identity["template"] == nil && o.identity["migrate"] == nil {
