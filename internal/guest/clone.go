@@ -181,6 +181,11 @@ func (p *planner) predictCopies(storage, format string, full bool) {
 		if v.IsCD() || v.Storage() == "" {
 			continue
 		}
+		if _, noted := v.Size(); !noted && !v.ID.IsCloudInit() { // a borrowed mount may have no size in its config
+			if size, err := p.volumeSize(p.guest.origin.Node, v.ID); err == nil {
+				p.guest.Current[slot] = p.text("clone.source", v.With("size", sizeText(size)))
+			}
+		}
 		kept := cmp.Or(format, v.Format())
 		if !full && strings.Contains(v.ID.Name(), ".") {
 			kept = "qcow2" // a linked clone on file storage

@@ -19,6 +19,7 @@ type edit struct {
 	path    string
 	send    string // the request's value; "" deletes the key
 	revert  bool   // drop the pending change instead
+	force   bool   // the deletion destroys the volume, so no unusedN comes of it
 	result  string // the value afterwards, as far as it can be known
 	hot     bool
 	changes []idem.Change
@@ -93,6 +94,9 @@ func (p *planner) predict(e edit) {
 	if held := g.Pending[e.key]; p.kind.isVM() && e.result == "" && held != "" && g.Current[e.key] == "" {
 		g.Current[e.key] = held // a disk that was never plugged in becomes unused at once
 		g.remove(e.key)
+	}
+	if e.force && (!g.isUp() || e.hot) {
+		delete(g.Current, e.key)
 	}
 	if _, replaced := g.replaced(e.key); p.kind.isSlot(e.key) && replaced && e.result != "" && !g.isUp() {
 		g.remove(e.key)

@@ -153,6 +153,9 @@ func (p *planner) checkPendingDestruction(path, slot string) []idem.Hazard {
 // owns reports whether the pending change of a key is one that the task asks for.
 func (p *planner) owns(key string) bool {
 	g := p.guest
+	if len(p.blockers(g, key)) > 0 {
+		return false // no restart would apply it
+	}
 	_, row := p.kind.locate(key)
 	before, after := g.Current[key], g.Value(key)
 	var named pve.Props
@@ -189,7 +192,11 @@ func (p *planner) pendingPaths(test func(key string) bool) []string {
 		path, row := p.kind.locate(key)
 		var changes []idem.Change
 		if before, after := g.Current[key], g.Value(key); row.Fields != nil && before != "" && after != "" {
-			changes = fieldChanges(path, row, p.fieldsOf(key, before), p.fieldsOf(key, after))
+			was, will := p.fieldsOf(key, before), p.fieldsOf(key, after)
+			if v, _ := g.volumeIn(key); v.IsFuture() {
+				will["format"] = was["format"] // which only the prediction of a move puts there
+			}
+			changes = fieldChanges(path, row, was, will)
 		}
 		for _, change := range changes {
 			paths = append(paths, change.Path)

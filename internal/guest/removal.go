@@ -148,11 +148,26 @@ func (p *planner) reviewSpares() {
 	p.applyPending(later)
 	for _, slot := range idem.Keys(p.volumes) {
 		w, id := p.volumes[slot], pve.VolumeID(later.Current[slot])
+		if id == "" {
+			id = p.stray(later)
+		}
 		if volume.IsUnused(slot) && id != "" && (w.Volume == "" || w.Volume == id) {
 			p.refuse(cmp.Or(w.Path, "slot"), "%s is being detached and would become %s, which this task destroys; "+
 				"give its own slot `state: absent` if you mean that, or take %[2]s out of the task", id, slot)
 		}
 	}
+}
+
+// stray returns a container's replaced volume, which may land in any free unusedN: PVE parks each edited mount in one for a moment.
+func (p *planner) stray(later *State) pve.VolumeID {
+	if g := p.live.guest; g != nil && !p.kind.isVM() {
+		for _, slot := range idem.Keys(g.Pending) {
+			if old, replaced := g.replaced(slot); replaced && p.kind.isSlot(slot) && later.unusedSlot(old.ID) != "" {
+				return old.ID
+			}
+		}
+	}
+	return ""
 }
 
 func (p *planner) removal(slot string) edit {
@@ -184,16 +199,13 @@ func (p *planner) drop(slot, key string, v volume.Volume, hazards []idem.Hazard)
 		step.Action, step.Summary = "detach", "forget the borrowed volume of "+slot
 		step.Changes[0].After = "(forgotten)"
 	}
-	var force pve.Params
-	if !volume.IsUnused(key) {
-		force = pve.Params{"force": "1"} // one request, so that no killed run leaves the volume behind
+	e, extra := p.removal(key), pve.Params{}
+	if e.force = !volume.IsUnused(key); e.force {
+		extra["force"] = "1" // one request, so that no killed run leaves the volume behind
 	}
-	p.writeConfig(step, []edit{p.removal(key)}, force, write{})
+	p.writeConfig(step, []edit{e}, extra, write{})
 	if _, held := g.Deletes[key]; held {
 		g.Deletes[key] = true
-	}
-	if force != nil {
-		delete(g.Current, g.unusedSlot(v.ID))
 	}
 }
 

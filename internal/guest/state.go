@@ -115,9 +115,9 @@ func (s *State) remove(key string) {
 	}
 }
 
-// unusedSlot returns the unusedN that holds a volume, or "".
+// unusedSlot returns the unusedN that holds a volume, or "". Future volumes share an ID, and the last is the newest.
 func (s *State) unusedSlot(id pve.VolumeID) string {
-	for _, key := range s.keys() {
+	for _, key := range slices.Backward(s.keys()) {
 		if volume.IsUnused(key) && s.Current[key] == string(id) {
 			return key
 		}

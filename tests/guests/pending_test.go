@@ -34,6 +34,10 @@ func TestAStoppedVMWithPendingDisks(t *testing.T) {
 		"the disk in effect may be lent": {
 			given: with(swapped, "vm 200 scsi0="+disk0), task: `vm: {vmid: 100, state: absent}`, refused: lines{"allow: [break_mounts]"},
 		},
+		"a disk that is destroyed takes no unusedN from the old one": {
+			given: lines{"vm 100 sata1=local-lvm:2 scsi0=nfs:1", "half 100 sata1=nfs:1"},
+			task:  `vm: {vmid: 100, disks: {scsi0: {state: absent}, unused0: {state: absent}}}`, refused: lines{"would become unused0"},
+		},
 		"a conversion leaves no old name pending": {
 			given: lines{"vm 100 scsi1=local-lvm:2", "half 100 scsi1=" + disk0 + ",ssd=1"}, task: `vm: {vmid: 100, template: true}`,
 			steps: lines{"update scsi1", "template"}, config: pairs{"scsi1": "local-lvm:base-100-disk-0,size=2G,ssd=1"},
@@ -67,6 +71,10 @@ func TestAPendingDestructionKeepsTheRules(t *testing.T) {
 			sim: threeNodes, given: doomed[:2], steps: lines{"delete sata1", "migrate", "restart"}, volumes: lines{},
 			task: `vm: {vmid: 100, node: pve2, migrate: {target_storage: nfs}, allow: [restart], disks: {sata1: {state: absent}}}`,
 		},
+		"a snapshot, so that no restart is spent on it": {
+			given: doomed[:1], setup: func(c *harness.Cluster) { snapshot(c); prepare(c, doomed[1]); prepare(c, doomed[2]) },
+			task: `vm: {vmid: 100, disks: {scsi0: "nfs:1"}, prune: [disks], allow: [restart]}`, steps: lines{"update scsi0"}, then: starts(1),
+		},
 		"a volume that is lent": {
 			given: with(doomed, "vm 200 scsi0="+disk0), task: `vm: {vmid: 100, state: stopped, allow: [pending_deletes]}`, refused: lines{"break_mounts"},
 		},
@@ -78,6 +86,14 @@ func TestARunningGuestWithAPendingReplacement(t *testing.T) {
 	play(t, map[string]scenario{
 		"the old mount is not destroyed as unused0": {
 			given: swapped, task: `container: {vmid: 100, state: stopped, mounts: {unused0: {state: absent}}}`, refused: lines{"would become unused0"},
+		},
+		"nor as unused1, where another mount's edit puts it": {
+			given: lines{"ct 100 mp0=nfs:1,mp=/a mp1=local-lvm:2,mp=/b", "start ct 100", "PUT lxc/100/config mp1=nfs:1,mp=/b"},
+			task:  `container: {vmid: 100, allow: [restart], mounts: {mp0: {backup: true}, unused1: {state: absent}}}`, refused: lines{"would become unused1"},
+		},
+		"a VM's is still pending after a migration": {
+			sim: threeNodes, given: lines{"vm 100 hotplug=network sata1=nfs:2", "start vm 100", "POST qemu/100/config sata1=local-lvm:2"},
+			task: `vm: {vmid: 100, node: pve2, migrate: true}`, steps: lines{"migrate"}, result: pairs{"pending": "[disks.sata1.volume]"},
 		},
 		"nor is the old TPM": {
 			given: lines{"vm 100 tpmstate0=local-lvm:1", "start vm 100", "PUT qemu/100/config tpmstate0=nfs:1,version=v2.0"},

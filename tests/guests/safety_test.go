@@ -76,6 +76,10 @@ func TestOnlyWhatIsMeantIsDestroyed(t *testing.T) {
 			task:  `container: {vmid: 100, clone: base, mounts: {mp1: {state: absent}, mp2: {state: detached}}}`,
 			steps: lines{"clone", "detach mp1", "delete mp1", "detach mp2"},
 		},
+		"nor destroyed as unused0": {
+			given: lines{"ct 200 hostname=base mp1=local-lvm:2,mp=/a mp2=local-lvm:2,mp=/b"},
+			task:  `container: {vmid: 100, clone: base, mounts: {mp1: {state: detached}, mp2: {state: absent}, unused0: {state: absent}}}`, refused: lines{"would become unused0"},
+		},
 		"a pending replacement is not left to nobody": {
 			given: lines{"vm 100 hotplug=network sata1=local-lvm:2", "start vm 100", "POST qemu/100/config sata1=nfs:2"},
 			task:  `disk: {guest: 100, slot: sata1, state: absent}`, refused: lines{"allow: [restart]"},
@@ -101,6 +105,10 @@ func TestWhatPVEWouldFailIsRefusedFirst(t *testing.T) {
 		"a handover into a slot that lacks one of the disk's options": {
 			given: lines{"vm 200 scsi1=local-lvm:1,iothread=1"},
 			task:  `vm: {vmid: 100, disks: {sata0: {take_from: {guest: 200, slot: scsi1}}}}`, refused: lines{"has `iothread`"},
+		},
+		"a clone's mount made smaller than a source that notes no size": {
+			given: lines{"vm 300 scsi0=local-lvm:2", "ct 200 mp0=local-lvm:vm-300-disk-0,mp=/a"},
+			task:  `container: {vmid: 100, clone: {source: 200}, mounts: {mp0: {size: 1G}}}`, refused: lines{"cannot shrink"},
 		},
 		"a move of a volume that is in two slots": {
 			given: lines{"vm 100 scsi0=local-lvm:1", "PUT qemu/100/config scsi1=" + disk0},
