@@ -158,9 +158,9 @@ func (p *planner) reviewSpares() {
 	}
 }
 
-// stray returns a container's replaced volume, which may land in any free unusedN: PVE parks each edited mount in one for a moment.
+// stray returns a volume that is being replaced. It may land in any free unusedN, as PVE parks each edited volume in one for a moment.
 func (p *planner) stray(later *State) pve.VolumeID {
-	if g := p.live.guest; g != nil && !p.kind.isVM() {
+	if g := p.live.guest; g != nil {
 		for _, slot := range idem.Keys(g.Pending) {
 			if old, replaced := g.replaced(slot); replaced && p.kind.isSlot(slot) && later.unusedSlot(old.ID) != "" {
 				return old.ID

@@ -99,6 +99,10 @@ func TestARunningGuestWithAPendingReplacement(t *testing.T) {
 			given: lines{"vm 100 tpmstate0=local-lvm:1", "start vm 100", "PUT qemu/100/config tpmstate0=nfs:1,version=v2.0"},
 			task:  `vm: {vmid: 100, state: stopped, disks: {unused0: {state: absent}}}`, refused: lines{"would become unused0"},
 		},
+		"as unused1 either": {
+			given: lines{"vm 100 scsi1=nfs:1 tpmstate0=local-lvm:1", "start vm 100", "PUT qemu/100/config tpmstate0=nfs:1 scsi1=" + replacement + ",ssd=1"},
+			task:  `vm: {vmid: 100, state: stopped, disks: {unused1: {state: absent}}}`, refused: lines{"would become unused1"},
+		},
 		"the old mount may be lent": {
 			given: with(swapped, "ct 200 mp0="+disk1+",mp=/a"), task: `container: {vmid: 100, state: absent}`, refused: lines{"allow: [break_mounts]"},
 		},
