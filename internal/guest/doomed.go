@@ -32,8 +32,8 @@ func sameButForLock(a, b *State) bool {
 	return !slices.ContainsFunc(idem.Keys(a.Current, b.Current), func(key string) bool { return key != "lock" && a.Current[key] != b.Current[key] })
 }
 
-// locateDoomedByName never finds a namesake: neither
-// once that guest is gone, nor on the next run, when `node` no longer has two to tell apart.
+// locateDoomedByName never finds a namesake: neither once the guest is gone, nor on the next run,
+// when `node` no longer has two to tell apart.
 func (r *run) locateDoomedByName(ctx context.Context) (finding, error) {
 	s := r.search()
 	if r.first != nil {

@@ -127,8 +127,9 @@ func fuzz(t *testing.T, dir, name string) {
 	if !soak() {
 		t.Skip("set IDEM_SOAK=1")
 	}
+	// A count and not a time, at whose end Go now and then reports its own deadline as a failure.
 	out, err := exec.CommandContext(t.Context(), "go", "test", "-run", "^$", "-fuzz", "^"+name+"$",
-		"-fuzztime", "15s", "-fuzzminimizetime", "20x", dir).CombinedOutput()
+		"-fuzztime", "20000x", "-fuzzminimizetime", "20x", dir).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	require.Contains(t, string(out), "fuzz: elapsed")
 	t.Logf("%s", out[bytes.LastIndex(out, []byte("fuzz: elapsed")):])

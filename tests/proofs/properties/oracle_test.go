@@ -260,7 +260,9 @@ func (o *outcome) mayDestroy(v pvesim.Volume) bool {
 	}
 	for _, key := range words(guest.pending["delete"]) {
 		slot, forced := strings.CutPrefix(key, "!")
-		if _, named := o.slots[slot]; forced && !named && o.allows("pending_deletes") && o.held(o.before, o.vmid, slot) == v {
+		want, named := o.slots[slot]
+		leftAlone := want.state != "" && want.from != "" // the entry is for a loan, and the slot holds none
+		if forced && (!named || leftAlone) && o.allows("pending_deletes") && o.held(o.before, o.vmid, slot) == v {
 			return true
 		}
 	}
