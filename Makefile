@@ -50,7 +50,7 @@ integration: $(ANSIBLE) build stage
 	go run ./tests/cmd/integration $(TARGETS)
 
 soak: tools
-	IDEM_SOAK=1 go test -timeout 2h ./tests/proofs/...
+	IDEM_SOAK=1 go test -count=1 -timeout 2h ./tests/proofs/...
 
 # BENCH takes flags, as in `make bench BENCH="--rows local,plan --rounds 5"`.
 bench: tools build stage

@@ -64,7 +64,10 @@ func (p *planner) predictBoot(before []string, edits []edit) []idem.Change {
 		case e.revert:
 		case e.send == "":
 			order = slices.DeleteFunc(order, func(device string) bool { return device == e.key })
-		case writesCD(e) && !slices.Contains(order, e.key):
+		}
+	}
+	for _, e := range edits { // after the deletions, and not to an order that they have emptied
+		if !e.revert && writesCD(e) && len(order) > 0 && !slices.Contains(order, e.key) {
 			order = append(order, e.key)
 		}
 	}

@@ -3,7 +3,10 @@ package guests
 import (
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+
 	"idem.pve/tests/harness"
+	"idem.pve/tests/pvesim"
 )
 
 const replacement = "nfs:100/vm-100-disk-0.raw"
@@ -51,6 +54,17 @@ func TestAStoppedVMWithPendingDisks(t *testing.T) {
 			task: `vm: {vmid: 100, cores: 2, allow: [pending_deletes]}`, refused: lines{"the snapshot old has the volume"},
 		},
 	})
+}
+
+func TestACDIsNotAppendedToABootOrderThatTheSameWriteEmpties(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, "vm 100 net0=virtio,bridge=vmbr0", "start vm 100")
+	edit := task(`vm: {vmid: 100, disks: {ide0: {cdrom: none}}, networks: {net0: {state: absent}}}`)
+	assert.Equal(t, "[boot disks.ide0]", c.Preview(edit).Text("pending"))
+	result, writes := c.Converge(edit)
+	assert.Equal(t, "[boot disks.ide0]", result.Text("pending"))
+	assert.Equal(t, lines{"POST qemu/100/config delete=net0 ide0=none,media=cdrom"}, writes)
+	assert.NotContains(t, c.Pending(100)["boot"], "ide0")
 }
 
 func TestAPendingDestructionKeepsTheRules(t *testing.T) {
