@@ -134,6 +134,19 @@ func (p *planner) warnForeign(path string) {
 	p.warn("%s has a pending change that this task did not ask for, which PVE applies along with ours", path)
 }
 
+// noteForestalled warns of a volume that was to be destroyed, and that somebody's pending detach has made an unusedN first.
+func (p *planner) noteForestalled(w volume.Want) {
+	began := p.live.began
+	if began == nil || w.State != volume.Absent || p.wrote(func(own *write) bool { return slices.Contains(own.keys, w.Slot) }) {
+		return
+	}
+	v, _ := began.volumeIn(w.Slot)
+	if _, pending := began.Deletes[w.Slot]; pending && v.OwnedBy(began.VMID) && p.guest.unusedSlot(v.ID) != "" {
+		path, _ := p.kind.locate(w.Slot)
+		p.warn("%s: its detach was pending and takes effect first, so %s is kept as an unusedN; to destroy it, give that slot `state: absent`", path, v.ID)
+	}
+}
+
 // checkPendingDestruction holds a deletion that this run did not ask for to the rules of one that it does.
 func (p *planner) checkPendingDestruction(path, slot string) []idem.Hazard {
 	var hazards []idem.Hazard

@@ -36,6 +36,9 @@ func (p *planner) planRemovals() {
 			}
 		}
 	}
+	for _, slot := range idem.Keys(p.volumes) {
+		p.noteForestalled(p.volumes[slot])
+	}
 }
 
 func (p *planner) prunes(slot string) bool {
@@ -82,6 +85,9 @@ func (p *planner) empty(w volume.Want) {
 		p.unprotect(at, "losing a volume", true)
 	} else {
 		p.unprotect(at, "removing a drive or mount point", false)
+	}
+	if g.latest(w.Slot) == "" { // the lifting of the protection has had PVE carry out a pending deletion
+		return
 	}
 	if volume.IsUnused(w.Slot) || destroys && p.kind.isVM() && g.Current[w.Slot] != "" {
 		p.drop(w.Slot, w.Slot, v, hazards)

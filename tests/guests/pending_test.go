@@ -95,6 +95,37 @@ func TestAPendingDestructionKeepsTheRules(t *testing.T) {
 	})
 }
 
+func TestAnEarlierStepEmptiesASlotThatIsToBeAbsent(t *testing.T) {
+	protect := func(c *harness.Cluster) { c.SetConfig(100, "protection", "1") }
+	const absent = `disk: {guest: 100, slot: sata1, state: absent, protection: false}`
+	kept := lines{disk0 + " is kept as an unusedN"}
+	play(t, map[string]scenario{
+		"lifting the protection carries out a destruction": {
+			given: lines{"vm 100 sata1=local-lvm:1", "half 100 delete=sata1 force=1"}, setup: protect, task: absent,
+			steps: lines{"update"}, writes: lines{"PUT qemu/100/config protection=0"}, volumes: lines{},
+		},
+		"or a detach": {
+			given: lines{"vm 100 sata1=local-lvm:1", "half 100 delete=sata1"}, setup: protect, task: absent,
+			steps: lines{"update"}, writes: lines{"PUT qemu/100/config protection=0"}, config: pairs{"unused0": disk0}, warns: kept,
+		},
+		"as does the write for another slot": {
+			given: lines{"vm 100 sata1=local-lvm:1 sata0=nfs:1", "half 100 delete=sata1"},
+			task:  `vm: {vmid: 100, disks: {sata0: {state: absent}, sata1: {state: absent}}}`,
+			steps: lines{"delete sata0"}, config: pairs{"unused0": disk0}, volumes: lines{disk0 + " 1024"}, warns: kept,
+		},
+		"the stop of a VM": {
+			given: lines{"vm 100 sata1=local-lvm:1", "start vm 100", "PUT qemu/100/config delete=sata1"},
+			task:  `vm: {vmid: 100, state: stopped, disks: {sata1: {state: absent}}}`,
+			steps: lines{"stop"}, config: pairs{"unused0": disk0}, warns: kept,
+		},
+		"and that of a container": {
+			given: lines{"ct 100 mp0=local-lvm:2,mp=/a", "start ct 100", "PUT lxc/100/config delete=mp0"},
+			task:  `disk: {guest: 100, slot: mp0, state: absent, allow: [restart]}`,
+			steps: lines{"stop", "start"}, config: pairs{"unused0": disk1}, warns: lines{disk1 + " is kept as an unusedN"},
+		},
+	})
+}
+
 func TestARunningGuestWithAPendingReplacement(t *testing.T) {
 	swapped := lines{"ct 100 mp0=local-lvm:2,mp=/a", "start ct 100", "PUT lxc/100/config mp0=nfs:1,mp=/a"}
 	play(t, map[string]scenario{
