@@ -24,7 +24,9 @@ func (r *run) Apply(ctx context.Context, step idem.Step) error {
 		if err := r.recheckOld(ctx, do.stored); err != nil {
 			return err
 		}
-		return r.remove(ctx, do.volume)
+		err := r.remove(ctx, do.volume)
+		r.oldGone = r.oldGone || err == nil && r.swapping && fileName(do.volume) == r.names[0]
+		return err
 	case fetch:
 		return r.fetch(ctx, fileName(do.volume))
 	}

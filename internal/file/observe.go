@@ -40,6 +40,7 @@ type run struct {
 	comparison verdict
 	write      *write    // the last attempt to store the file
 	swapping   bool      // the node replaces the file by way of a spare
+	oldGone    bool      // and the file that it set out to replace is gone
 	fetched    string    // the name of the node's last download
 	settles    time.Time // from when on another write would get another ctime
 	lastSize   int64
@@ -142,6 +143,7 @@ func (r *run) observePresent(ctx context.Context, listed listing) (live, error) 
 	if err != nil {
 		return l, err
 	}
+	l.renewed = r.noticeRival(l, listed)
 	if l.written, err = r.confirmWrite(ctx, &l); err != nil || l.written {
 		return l, err
 	}

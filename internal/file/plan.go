@@ -41,6 +41,7 @@ type live struct {
 	file    *stored // nil if it is missing
 	verdict verdict
 	written bool // this run has stored the file
+	renewed bool // or a parallel one has, since this one began its swap
 
 	byNode bool         // the node fetches the source, rather than the module sending it
 	spare  pve.VolumeID // where the node can put a second copy
@@ -54,7 +55,7 @@ type live struct {
 
 // outdated reports whether the file must be stored anew.
 func (l live) outdated(t *task) bool {
-	return l.file == nil || !l.verdict.same || t.force && !l.written
+	return l.file == nil || !l.verdict.same || t.force && !l.written && !l.renewed
 }
 
 // The kinds of Step.Do.

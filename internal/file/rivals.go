@@ -12,6 +12,15 @@ import (
 
 var errOvertaken = errors.New("another task is replacing the file")
 
+// noticeRival reports whether the file that a swap set out to replace is gone, so that `force` has had its way.
+// A stamp may not show that, but a fork deletes the shared spare only at the end of its own swap.
+func (r *run) noticeRival(l live, listed listing) bool {
+	changed := l.file == nil || r.compared != nil && *l.file != *r.compared
+	spareGone := r.fetched == fileName(l.spare) && listed[r.fetched] == nil
+	r.oldGone = r.oldGone || r.swapping && (changed || spareGone)
+	return r.oldGone
+}
+
 // recheckOld keeps a swap from deleting the new file of a fork that has overtaken it, but for one round trip.
 func (r *run) recheckOld(ctx context.Context, old stored) error {
 	if !r.swapping || fileName(old.volume) != r.names[0] {

@@ -27,19 +27,25 @@ func downloads(r pvesim.Request, name string) bool {
 }
 
 func TestParallelForksOfOneSwap(t *testing.T) {
-	b, task := outdated(t)
-	files := len(b.snapshot())
-	var forks sync.WaitGroup
-	for range 5 {
-		forks.Go(func() {
-			r := b.send(task)
-			assert.False(t, r.Failed, "after %s: %s", r.actions(), r.Msg)
+	for name, force := range map[string]bool{"plain": false, "forced": true} {
+		t.Run(name, func(t *testing.T) {
+			b, task := outdated(t)
+			files := len(b.snapshot())
+			task["force"] = force
+			var forks sync.WaitGroup
+			for range 5 {
+				forks.Go(func() {
+					r := b.send(task)
+					assert.False(t, r.Failed, "after %s: %s", r.actions(), r.Msg)
+				})
+			}
+			forks.Wait()
+			b.holds(toolsISO, blob(2))
+			assert.Len(t, b.snapshot(), files, "no spare is left")
+			delete(task, "force")
+			b.settled(task)
 		})
 	}
-	forks.Wait()
-	b.holds(toolsISO, blob(2))
-	assert.Len(t, b.snapshot(), files, "no spare is left")
-	b.settled(task)
 }
 
 func TestASwapLeavesTheFileOfAForkThatOvertookIt(t *testing.T) {
