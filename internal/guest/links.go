@@ -81,12 +81,6 @@ func (d *Desired) excludes(names []string) map[string]string {
 		return map[string]string{names[0] + "#" + partFilled: "which removes its guest; take this entry out, or give it `state: absent`"}
 	}
 	reasons := map[string]string{}
-	for _, w := range d.volumes {
-		if from := w.TakeFrom; from != nil && w.State == volume.Present {
-			reasons[guestLink(d.kind.typeOf(from.Slot), from.Guest)+"#"+partKept+from.Slot] = "which takes " + from.Slot +
-				" away, so the next run would fill it anew; take that slot out of this entry"
-		}
-	}
 	for _, name := range names {
 		if slices.Contains(d.args.List("prune"), d.kind.pick("disks", "mounts")) {
 			reasons[name+"#"+partPrunable] = "whose `prune` would detach it on every run; move it into that entry, or drop `prune`"
@@ -159,6 +153,7 @@ func (r *run) seenLinks(out idem.Outcome[*Live], err error) *module.Links {
 		return &module.Links{Label: links.Label, Removes: true}
 	}
 	r.addReferences(&links, g)
+	r.excludeRefills(&links, out.Live)
 	names := r.linkNames(vmid, name)
 	if g != nil {
 		links.Uses = append(links.Uses, r.held(g)...)
@@ -179,6 +174,24 @@ func (r *run) seenLinks(out idem.Outcome[*Live], err error) *module.Links {
 		links.Provides = append(links.Provides, parts(names, partConfig)...)
 	}
 	return &links
+}
+
+// excludeRefills lets no other entry list a slot that the task takes a volume from. Only a plan tells which namesake that is.
+func (r *run) excludeRefills(links *module.Links, live *Live) {
+	for _, w := range r.volumes {
+		from := w.TakeFrom
+		if from == nil || w.State != volume.Present || links.Removes {
+			continue
+		}
+		ref := from.Guest
+		if p := plan(r.Desired, r.caller, live, nil); p.guest != nil {
+			if source, _, _ := p.referred("", *from); source != nil {
+				ref = strconv.Itoa(source.VMID)
+			}
+		}
+		links.Excludes[guestLink(r.kind.typeOf(from.Slot), ref)+"#"+partKept+from.Slot] = "which takes " + from.Slot +
+			" away, so the next run would fill it anew; take that slot out of this entry"
+	}
 }
 
 // held returns the links to the files and volumes that the guest has now, as far as the task could let go of them.

@@ -227,6 +227,8 @@ func TestEntriesThatFightAreRefused(t *testing.T) {
 			entries: []string{taker, "vm: {name: rival, disks: {scsi1: {take_from: {guest: 101, slot: scsi1}}}}"}},
 		"a detached volume would be destroyed as unused": {given: []string{old}, refused: "give that one its `volume`",
 			entries: []string{"disk: {guest: old, slot: scsi1, state: detached}", "disk: {guest: 101, slot: unused0, state: absent}"}},
+		"a handover of a slot that the site is yet to fill": {refused: "would fill it anew",
+			entries: []string{taker, "vm: {name: old, disks: {scsi1: 'local-lvm:2'}}"}},
 		"a VMID is reused": {given: []string{old}, refused: "remove it in a run of its own",
 			entries: []string{"vm: {vmid: 101, state: absent}", "vm: {name: new, vmid: 101}"}},
 		"a name is reused": {given: []string{old}, refused: "remove it in a run of its own",
@@ -239,6 +241,12 @@ func TestEntriesThatFightAreRefused(t *testing.T) {
 		stories["absent, and a disk of "+ref] = story{given: []string{old}, entries: []string{oldGone, fmt.Sprintf(data, ref)}, refused: "give it `state: absent`"}
 	}
 	tell(t, stories)
+}
+
+func TestAHandoverLeavesANamesakesSlotListed(t *testing.T) {
+	namesake := "vm: {name: old, vmid: 201, node: pve2, disks: {scsi1: 'local-lvm:2'}}"
+	given := []string{"vm: {name: old, vmid: 101, node: pve1, disks: {scsi1: 'local-lvm:2'}}", namesake, "vm: {name: new, vmid: 102, node: pve1}"}
+	story{nodes: 2, given: given, writes: []string{take}}.check(t, []string{namesake, taker})
 }
 
 func TestAFileOnEachNodeIsNoTwin(t *testing.T) {
