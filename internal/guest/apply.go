@@ -31,6 +31,9 @@ const settleTime = 10 * time.Minute
 func (r *run) Apply(ctx context.Context, step idem.Step) error {
 	w := writeOf(step)
 	defer r.env.Memo.Forget()
+	if w.destroys {
+		r.condemned = w
+	}
 	if err := r.recheck(ctx, w); err != nil {
 		return r.failure(ctx, step, err, false)
 	}
@@ -40,9 +43,7 @@ func (r *run) Apply(ctx context.Context, step idem.Step) error {
 	}
 	for i, call := range w.calls {
 		err := r.send(ctx, step, call)
-		if w.destroys && (err == nil || pve.KindOf(err) == pve.Uncertain) {
-			r.condemned, r.destroyed = w.found, err == nil
-		}
+		w.inDoubt = err != nil && (pve.KindOf(err) == pve.Uncertain || ctx.Err() != nil)
 		if err != nil && lacksBridge(step, err) {
 			return r.withdrawInterfaces(ctx, step, err)
 		}
@@ -53,6 +54,7 @@ func (r *run) Apply(ctx context.Context, step idem.Step) error {
 	if w.creates {
 		r.pinned = &w.guest
 	}
+	r.destroyed = r.destroyed || w.destroys
 	return r.await(ctx, w)
 }
 

@@ -3,6 +3,7 @@ package guest
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // locateDoomed finds the guest that is to be removed. PVE hands a freed VMID out again at once,
-// so whoever has it after our request to destroy must not be taken for that guest.
+// so whoever has it after our attempt to destroy, or a rival's, must not be taken for that guest.
 func (r *run) locateDoomed(ctx context.Context) (finding, error) {
 	locate := r.locateGuest
 	if r.vmid == 0 {
@@ -21,15 +22,21 @@ func (r *run) locateDoomed(ctx context.Context) (finding, error) {
 	case err != nil || g == nil || r.condemned == nil:
 	case r.destroyed:
 		found.guest = nil
-	case g.Lock != "destroyed" && !sameButForLock(g, r.condemned):
-		err = fmt.Errorf("state: %s is not as it was when PVE was asked to destroy it, and may be a new guest with the same VMID, "+
+	case g.Lock != "destroyed" && !r.condemned.wasMeantFor(g):
+		err = fmt.Errorf("state: %s is not as it was when this task set out to destroy it, and may be a new guest with the same VMID, "+
 			"so it is left alone; look at it before you run the task again", g.Guest)
 	}
 	return found, err
 }
 
-func sameButForLock(a, b *State) bool {
-	return !slices.ContainsFunc(idem.Keys(a.Current, b.Current), func(key string) bool { return key != "lock" && a.Current[key] != b.Current[key] })
+// marks are the config keys that tell a guest from the next one with its VMID.
+var marks = regexp.MustCompile(`^(name|hostname|smbios1|meta|rootfs|net\d+)$`)
+
+// wasMeantFor reports whether g is the guest of a destruction. If that may have run, any difference but the lock says no.
+func (w *write) wasMeantFor(g *State) bool {
+	return !slices.ContainsFunc(idem.Keys(g.Current, w.found.Current), func(key string) bool {
+		return g.Current[key] != w.found.Current[key] && (marks.MatchString(key) || w.inDoubt && key != "lock")
+	})
 }
 
 // locateDoomedByName never finds a namesake: neither once the guest is gone, nor on the next run,

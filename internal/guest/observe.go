@@ -25,8 +25,8 @@ type run struct {
 	notes       []string
 	tried       []*write // also those that failed, or that we cannot be sure of
 	lasting     map[string]answer
-	condemned   *State // the guest that a request of ours may have destroyed
-	destroyed   bool   // and PVE has confirmed it
+	condemned   *write // our last attempt to destroy the guest
+	destroyed   bool   // PVE has confirmed that it is gone
 	lingered    bool   // more was read after the config of last
 
 	// What we have learnt of VMIDs: taken under our hands, waited for, and of no use.

@@ -141,7 +141,7 @@ func (p *planner) noteForestalled(w volume.Want) {
 		return
 	}
 	v, _ := began.volumeIn(w.Slot)
-	if _, pending := began.Deletes[w.Slot]; pending && v.OwnedBy(began.VMID) && p.guest.unusedSlot(v.ID) != "" {
+	if _, pending := began.Deletes[w.Slot]; pending && v.OwnedBy(began.VMID) && p.guest.unusedSlot(v.ID) != "" && p.otherThanDescribed(w, v) == "" {
 		path, _ := p.kind.locate(w.Slot)
 		p.warn("%s: its detach was pending and takes effect first, so %s is kept as an unusedN; to destroy it, give that slot `state: absent`", path, v.ID)
 	}

@@ -55,7 +55,8 @@ type write struct {
 	keys     []string     // the config keys that were written
 	password bool         // the cloud-init password was written
 
-	found *State // the guest that the step was planned from, if it existed
+	found   *State // the guest that the step was planned from, if it existed
+	inDoubt bool   // its request broke off, and may have run
 }
 
 // A blame ties an option in a request to the privilege that it needs.

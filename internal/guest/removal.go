@@ -2,7 +2,6 @@ package guest
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"idem.pve/internal/option"
@@ -139,39 +138,6 @@ func (p *planner) otherThanDescribed(w volume.Want, v volume.Volume) string {
 		return "a CD drive"
 	case w.CloudInit && !v.ID.IsCloudInit():
 		return "a cloud-init drive"
-	}
-	return ""
-}
-
-// reviewSpares refuses a plan that puts a volume into an unusedN which the task destroys, at once or when
-// a detach that it asks for takes effect. This run or the next would destroy a volume that was meant to stay.
-func (p *planner) reviewSpares() {
-	later := p.guest.copy()
-	maps.DeleteFunc(later.Deletes, func(slot string, _ bool) bool {
-		w, named := p.volumes[slot]
-		return named && w.State != volume.Detached || !named && (!p.kind.isSlot(slot) || !p.prunes(slot))
-	})
-	p.applyPending(later)
-	for _, slot := range idem.Keys(p.volumes) {
-		w, id := p.volumes[slot], pve.VolumeID(later.Current[slot])
-		if id == "" {
-			id = p.stray(later)
-		}
-		if volume.IsUnused(slot) && id != "" && (w.Volume == "" || w.Volume == id) {
-			p.refuse(cmp.Or(w.Path, "slot"), "%s is being detached and would become %s, which this task destroys; "+
-				"give its own slot `state: absent` if you mean that, or take %[2]s out of the task", id, slot)
-		}
-	}
-}
-
-// stray returns a volume that is being replaced. It may land in any free unusedN, as PVE parks each edited volume in one for a moment.
-func (p *planner) stray(later *State) pve.VolumeID {
-	if g := p.live.guest; g != nil {
-		for _, slot := range idem.Keys(g.Pending) {
-			if old, replaced := g.replaced(slot); replaced && p.kind.isSlot(slot) && later.unusedSlot(old.ID) != "" {
-				return old.ID
-			}
-		}
 	}
 	return ""
 }

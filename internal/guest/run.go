@@ -52,13 +52,16 @@ func (d *Desired) Run(ctx context.Context, env *module.Env) (module.Result, erro
 	return result, err
 }
 
-// noteLeftovers names each volume that a failed run has detached and not destroyed, since no rerun can know of it.
+// noteLeftovers names each volume that a failed run may have detached and not destroyed, since no rerun can know of it.
 func (r *run) noteLeftovers(done []idem.Step) {
-	for i, step := range done {
-		w := writeOf(step)
-		finished := slices.ContainsFunc(done[i:], func(s idem.Step) bool { return s.Action == "delete" && s.Slot == step.Slot })
-		if w.doomed && w.detached.Owner() == w.guest.VMID && !w.detached.IsCloudInit() && !finished {
-			r.note("%s was detached from %s and may still be there as an unusedN, which a rerun leaves alone; give that slot `state: absent`", w.detached, step.Slot)
+	for _, w := range r.tried {
+		if !w.doomed || w.detached.Owner() != w.guest.VMID || w.detached.IsCloudInit() {
+			continue
+		}
+		slot := w.keys[0]
+		ran := w.inDoubt || slices.ContainsFunc(done, func(s idem.Step) bool { return writeOf(s) == w })
+		if ran && !slices.ContainsFunc(done, func(s idem.Step) bool { return s.Action == "delete" && s.Slot == slot }) {
+			r.note("%s was on its way out of %s and may still be there as an unusedN, which a rerun leaves alone; if so, give that slot `state: absent`", w.detached, slot)
 		}
 	}
 }

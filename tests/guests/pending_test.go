@@ -39,7 +39,7 @@ func TestAStoppedVMWithPendingDisks(t *testing.T) {
 		},
 		"a disk that is destroyed takes no unusedN from the old one": {
 			given: lines{"vm 100 sata1=local-lvm:2 scsi0=nfs:1", "half 100 sata1=nfs:1"},
-			task:  `vm: {vmid: 100, disks: {scsi0: {state: absent}, unused0: {state: absent}}}`, refused: lines{"would become unused0"},
+			task:  `vm: {vmid: 100, disks: {scsi0: {state: absent}, unused0: {state: absent}}}`, refused: lines{"may become unused0"},
 		},
 		"a conversion leaves no old name pending": {
 			given: lines{"vm 100 scsi1=local-lvm:2", "half 100 scsi1=" + disk0 + ",ssd=1"}, task: `vm: {vmid: 100, template: true}`,
@@ -123,6 +123,14 @@ func TestAnEarlierStepEmptiesASlotThatIsToBeAbsent(t *testing.T) {
 			task:  `disk: {guest: 100, slot: mp0, state: absent, allow: [restart]}`,
 			steps: lines{"stop", "start"}, config: pairs{"unused0": disk1}, warns: lines{disk1 + " is kept as an unusedN"},
 		},
+		"no word of a disk that the entry does not mean": {
+			given: lines{"vm 100 sata1=local-lvm:1", "start vm 100", "PUT qemu/100/config delete=sata1"},
+			task:  `vm: {vmid: 100, state: stopped, disks: {sata1: {state: absent, cdrom: none}}}`,
+			steps: lines{"stop"}, config: pairs{"unused0": disk0},
+			then: func(t *testing.T, _ *harness.Cluster, result harness.Result) {
+				assert.NotContains(t, result.Text("warnings"), "to destroy it")
+			},
+		},
 	})
 }
 
@@ -130,11 +138,11 @@ func TestARunningGuestWithAPendingReplacement(t *testing.T) {
 	swapped := lines{"ct 100 mp0=local-lvm:2,mp=/a", "start ct 100", "PUT lxc/100/config mp0=nfs:1,mp=/a"}
 	play(t, map[string]scenario{
 		"the old mount is not destroyed as unused0": {
-			given: swapped, task: `container: {vmid: 100, state: stopped, mounts: {unused0: {state: absent}}}`, refused: lines{"would become unused0"},
+			given: swapped, task: `container: {vmid: 100, state: stopped, mounts: {unused0: {state: absent}}}`, refused: lines{"may become unused0"},
 		},
 		"nor as unused1, where another mount's edit puts it": {
 			given: lines{"ct 100 mp0=nfs:1,mp=/a mp1=local-lvm:2,mp=/b", "start ct 100", "PUT lxc/100/config mp1=nfs:1,mp=/b"},
-			task:  `container: {vmid: 100, allow: [restart], mounts: {mp0: {backup: true}, unused1: {state: absent}}}`, refused: lines{"would become unused1"},
+			task:  `container: {vmid: 100, allow: [restart], mounts: {mp0: {backup: true}, unused1: {state: absent}}}`, refused: lines{"may become unused1"},
 		},
 		"a VM's is still pending after a migration": {
 			sim: threeNodes, given: lines{"vm 100 hotplug=network sata1=nfs:2", "start vm 100", "POST qemu/100/config sata1=local-lvm:2"},
@@ -142,11 +150,21 @@ func TestARunningGuestWithAPendingReplacement(t *testing.T) {
 		},
 		"nor is the old TPM": {
 			given: lines{"vm 100 tpmstate0=local-lvm:1", "start vm 100", "PUT qemu/100/config tpmstate0=nfs:1,version=v2.0"},
-			task:  `vm: {vmid: 100, state: stopped, disks: {unused0: {state: absent}}}`, refused: lines{"would become unused0"},
+			task:  `vm: {vmid: 100, state: stopped, disks: {unused0: {state: absent}}}`, refused: lines{"may become unused0"},
 		},
 		"as unused1 either": {
 			given: lines{"vm 100 scsi1=nfs:1 tpmstate0=local-lvm:1", "start vm 100", "PUT qemu/100/config tpmstate0=nfs:1 scsi1=" + replacement + ",ssd=1"},
-			task:  `vm: {vmid: 100, state: stopped, disks: {unused1: {state: absent}}}`, refused: lines{"would become unused1"},
+			task:  `vm: {vmid: 100, state: stopped, disks: {unused1: {state: absent}}}`, refused: lines{"may become unused1"},
+		},
+		"a slot that it cannot reach is emptied": {
+			given: swapped, task: `disk: {guest: 100, slot: unused1, state: absent}`,
+		},
+		"and so is one above the free slot that it takes": {
+			given: lines{
+				"vm 100 hotplug=network sata1=local-lvm:2 scsi1=nfs:1 scsi2=nfs:1", "PUT qemu/100/config delete=scsi1", "PUT qemu/100/config delete=scsi2",
+				"PUT qemu/100/config delete=unused0", "start vm 100", "POST qemu/100/config sata1=local-lvm:2",
+			},
+			task: `disk: {guest: 100, slot: unused1, state: absent}`, steps: lines{"delete unused1"}, volumes: lines{disk0 + " 2048", disk1 + " 2048"},
 		},
 		"the old mount may be lent": {
 			given: with(swapped, "ct 200 mp0="+disk1+",mp=/a"), task: `container: {vmid: 100, state: absent}`, refused: lines{"allow: [break_mounts]"},

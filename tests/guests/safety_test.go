@@ -38,7 +38,7 @@ func TestOnlyWhatIsMeantIsDestroyed(t *testing.T) {
 		},
 		"nor one that a stop replaces": {
 			given: lines{"vm 100 hotplug=network sata1=local-lvm:2", "start vm 100", "POST qemu/100/config sata1=nfs:2"},
-			task:  `vm: {vmid: 100, state: stopped, disks: {unused0: {state: absent}}}`, refused: lines{"would become unused0"},
+			task:  `vm: {vmid: 100, state: stopped, disks: {unused0: {state: absent}}}`, refused: lines{"may become unused0"},
 		},
 		"nor one that somebody else is detaching": {
 			given: append(web[:2:2], "PUT qemu/100/config delete=sata1"),

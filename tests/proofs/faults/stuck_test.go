@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -150,7 +151,26 @@ func TestAFailedRunNamesTheVolumeThatItLeavesDetached(t *testing.T) {
 		return pvesim.None
 	})
 	result := w.fails("disk: {guest: g, slot: mp0, state: absent, timeout: 1}")
-	require.Contains(t, result.Text("warnings"), w.Config(100)["unused0"]+" was detached from mp0")
+	require.Contains(t, result.Text("warnings"), w.Config(100)["unused0"]+" was on its way out of mp0")
+}
+
+func TestAFailedRunNamesAVolumeWhoseDetachItCouldNotConfirm(t *testing.T) {
+	t.Parallel()
+	w := given(t, container100+"}")
+	var wrote atomic.Bool
+	w.Intercept(func(r pvesim.Request) pvesim.Fault {
+		switch {
+		case wrote.Load():
+			return pvesim.Status595
+		case r.Method != http.MethodGet:
+			wrote.Store(true)
+			return pvesim.LoseReply
+		}
+		return pvesim.None
+	})
+	result := w.fails("disk: {guest: g, slot: mp0, state: absent}")
+	require.NotEmpty(t, w.Config(100)["unused0"])
+	require.Contains(t, result.Text("warnings"), w.Config(100)["unused0"]+" was on its way out of mp0")
 }
 
 func TestATokenWithoutRightsIsNoProofThatAGuestIsGone(t *testing.T) {

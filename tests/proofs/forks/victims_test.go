@@ -3,6 +3,7 @@ package forks_test
 import (
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -57,6 +58,42 @@ func TestADestructionHasOneVictim(t *testing.T) {
 			require.Contains(t, result.Text("msg"), tc.refusal)
 			require.ElementsMatch(t, dataOf(<-contents), dataOf(c.Volumes()), "the volumes' contents")
 		})
+	}
+}
+
+// A rival destroys the guest just before our request, and a new one takes the VMID before we look again.
+func TestADestructionThatWasOvertakenSparesTheNextGuest(t *testing.T) {
+	t.Parallel()
+	for task, edits := range map[string][2]string{
+		"vm: {vmid: 100, state: absent}":        {"DELETE qemu/100", "POST qemu vmid=100 name=other scsi0=nfs:1"},
+		"vm: {name: vm, state: absent}":         {"DELETE qemu/100", "POST qemu vmid=100 name=vm scsi0=nfs:1"},
+		"container: {vmid: 200, state: absent}": {"DELETE lxc/200", "POST lxc/201/clone newid=200 hostname=ct full=1"},
+	} {
+		for name, fault := range map[string]pvesim.Fault{"it is gone": pvesim.None, "a lock timeout": pvesim.LockTimeout, "595": pvesim.Status595} {
+			t.Run(task+", "+name, func(t *testing.T) {
+				t.Parallel()
+				c := twoOfEach(t)
+				var sent, gone atomic.Bool
+				theirs := sync.OnceValue(func() []pvesim.Volume {
+					c.byHand(edits[1])
+					return c.Volumes()
+				})
+				c.Intercept(func(r pvesim.Request) pvesim.Fault {
+					if r.Method == http.MethodDelete && !sent.Swap(true) {
+						c.byHand(edits[0])
+						gone.Store(true)
+						return fault
+					}
+					if gone.Load() && !strings.Contains(r.Path, "/tasks") {
+						theirs()
+					}
+					return pvesim.None
+				})
+				result := fork.Run(c.Cluster, harness.Parse(task))
+				require.Contains(t, result.Text("msg"), "may be a new guest")
+				require.ElementsMatch(t, dataOf(theirs()), dataOf(c.Volumes()), "the volumes' contents")
+			})
+		}
 	}
 }
 
