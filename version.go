@@ -4,7 +4,7 @@ package release
 import (
 	_ "embed"
 
-	"go.yaml.in/yaml/v3"
+	"gopkg.in/yaml.v3"
 )
 
 //go:embed galaxy.yml

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/alecthomas/kong"
-	"go.yaml.in/yaml/v3"
+	"gopkg.in/yaml.v3"
 
 	"idem.pve/internal/manual"
 	"idem.pve/internal/module"

@@ -14,7 +14,7 @@ import (
 	"idem.pve/internal/option"
 	"idem.pve/internal/site"
 	"idem.pve/internal/spec"
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -48,10 +48,10 @@ const (
 	destroy, dropSlot   = "DELETE qemu/101", "POST qemu/101/config delete=scsi1"
 )
 
-func (s story) cluster(t *testing.T) *harness.Cluster {
-	c := harness.New(t, pvesim.Options{Nodes: max(s.nodes, 1)})
+func (s story) cluster(t *testing.T) *moduletest.Cluster {
+	c := moduletest.New(t, pvesim.Options{Nodes: max(s.nodes, 1)})
 	for _, task := range s.given {
-		c.Converge(harness.Parse(task))
+		c.Converge(moduletest.Parse(task))
 	}
 	c.SendStatistics()
 	if s.root {
@@ -61,9 +61,9 @@ func (s story) cluster(t *testing.T) *harness.Cluster {
 }
 
 // converge applies the entries one at a time, so that only their links can change their order.
-func converge(c *harness.Cluster, entries []string) (outcomes []site.Outcome, failures string) {
+func converge(c *moduletest.Cluster, entries []string) (outcomes []site.Outcome, failures string) {
 	c.ResetRequests()
-	specs, err := spec.Read(strings.NewReader("- "+strings.Join(entries, "\n- ")), "site.yml", ".", harness.Modules)
+	specs, err := spec.Read(strings.NewReader("- "+strings.Join(entries, "\n- ")), "site.yml", ".", moduletest.Modules)
 	require.NoError(c.T, err)
 	var valid []site.Entry
 	for _, entry := range specs {

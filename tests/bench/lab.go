@@ -16,14 +16,14 @@ import (
 	"time"
 
 	release "idem.pve"
-	"idem.pve/tests/rig"
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/realansible"
 )
 
 // A lab is the programs under measurement and a folder for their files.
 type lab struct {
 	dir, built, python string
-	ansible            rig.Ansible
+	ansible            realansible.Ansible
 	rival              rival
 	description        string // hardware and versions, as a Markdown list
 }
@@ -32,8 +32,8 @@ type lab struct {
 type rival struct{ name, version, root string }
 
 func newLab(ctx context.Context, dir, built, python string) (*lab, error) {
-	l := &lab{dir: dir, built: built, python: python, ansible: rig.Ansible{
-		Bin: filepath.Join(tools.Root(), ".tools", "ansible", "bin"), Collections: filepath.Join(built, "build"), Dir: dir,
+	l := &lab{dir: dir, built: built, python: python, ansible: realansible.Ansible{
+		Bin: filepath.Join(locate.Root(), ".tools", "ansible", "bin"), Collections: filepath.Join(built, "build"), Dir: dir,
 	}}
 	var err error
 	if l.rival, err = findRival(); err != nil {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
 )
 
 type flags struct {
@@ -67,7 +67,7 @@ func run(ctx context.Context, f flags) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	l, err := newLab(ctx, dir, cmp.Or(f.Built, tools.Root()), f.Python)
+	l, err := newLab(ctx, dir, cmp.Or(f.Built, locate.Root()), f.Python)
 	if err != nil {
 		return err
 	}

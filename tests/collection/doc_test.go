@@ -19,7 +19,7 @@ import (
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
 	"idem.pve/internal/vm"
-	"idem.pve/tests/rig"
+	"idem.pve/tests/realansible"
 )
 
 var modules = []*module.Module{vm.Module, container.Module, disk.Module, file.Module}
@@ -36,7 +36,7 @@ type optionDoc struct {
 	Suboptions  map[string]optionDoc
 }
 
-func readPage(t *testing.T, ansible rig.Ansible, name string) page {
+func readPage(t *testing.T, ansible realansible.Ansible, name string) page {
 	t.Helper()
 	var pages map[string]page
 	// A warning would come before the JSON and spoil it, as it should.

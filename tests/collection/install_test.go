@@ -15,15 +15,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
+	"gopkg.in/yaml.v3"
 
-	"idem.pve/tests/rig"
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/realansible"
 )
 
 func TestRelease(t *testing.T) {
 	t.Parallel()
-	tools.Need(t, "ansible/bin/ansible-galaxy")
+	locate.Program(t, "ansible/bin/ansible-galaxy")
 	dist := t.TempDir()
 	require.NoError(t, inCheckout("scripts/dist", dist))
 	tarball := filepath.Join(dist, "idem-pve-"+version(t)+".tar.gz")
@@ -61,7 +61,7 @@ func TestRelease(t *testing.T) {
 	onEachCore(t, func(t *testing.T, core string) {
 		ansible, sim := withoutGo(t, bareAnsible(t, core)), simulator(t)
 		run(t, ansible, "ansible-galaxy", "collection", "install", "--offline", tarball)
-		require.NoError(t, rig.Converge(t.Context(), ansible, sim, rig.Scenarios(ansible.Collection(), sim)...))
+		require.NoError(t, realansible.Converge(t.Context(), ansible, sim, realansible.Scenarios(ansible.Collection(), sim)...))
 		requireScenarios(t, sim)
 	})
 }
@@ -88,7 +88,7 @@ func TestInstallFromGit(t *testing.T) {
 		assert.Contains(t, output(t, built[0], "--version"), version(t))
 
 		ansible = withoutGo(t, ansible) // from here on the cached program serves
-		require.NoError(t, rig.Converge(t.Context(), ansible, sim, rig.Scenarios(ansible.Collection(), sim)...))
+		require.NoError(t, realansible.Converge(t.Context(), ansible, sim, realansible.Scenarios(ansible.Collection(), sim)...))
 		requireScenarios(t, sim)
 
 		writeFile(t, filepath.Join(ansible.Collection(), "modules", "all", "newer.go"), "package main\n")
@@ -100,10 +100,10 @@ func TestInstallFromGit(t *testing.T) {
 
 func TestAnsibleRunner(t *testing.T) {
 	t.Parallel()
-	runner, sim := tools.Need(t, "ansible-runner"), simulator(t)
+	runner, sim := locate.Program(t, "ansible-runner"), simulator(t)
 	ansible := stagedAnsible(t, newest)
 	job := t.TempDir()
-	require.NoError(t, os.CopyFS(filepath.Join(job, "project"), os.DirFS(filepath.Join(tools.Root(), "examples", "scenarios"))))
+	require.NoError(t, os.CopyFS(filepath.Join(job, "project"), os.DirFS(filepath.Join(locate.Root(), "examples", "scenarios"))))
 	writeJSON(t, filepath.Join(job, "env", "envvars"), sim.Env) // as AWX hands over a credential
 	writeJSON(t, filepath.Join(job, "env", "extravars"), map[string]string{"image_url": sim.FileURL("cloud.qcow2")})
 	args := []string{"run", job, "--playbook", "4-cloud-image.yml", "--json"}
@@ -121,7 +121,7 @@ func TestExecutionEnvironmentInstallsThisVersion(t *testing.T) {
 		}
 		Files []struct{ Src, Dest string } `yaml:"additional_build_files"`
 	}
-	require.NoError(t, yaml.Unmarshal([]byte(readFile(t, filepath.Join(tools.Root(), "execution-environment.yml"))), &definition))
+	require.NoError(t, yaml.Unmarshal([]byte(readFile(t, filepath.Join(locate.Root(), "execution-environment.yml"))), &definition))
 	tarball := "idem-pve-" + version(t) + ".tar.gz"
 	require.Len(t, definition.Files, 1)
 	assert.Equal(t, "dist/"+tarball, definition.Files[0].Src)
@@ -129,7 +129,7 @@ func TestExecutionEnvironmentInstallsThisVersion(t *testing.T) {
 }
 
 // requireScenarios checks a trait of each of the five scenarios.
-func requireScenarios(t *testing.T, sim *rig.Simulator) {
+func requireScenarios(t *testing.T, sim *realansible.Simulator) {
 	t.Helper()
 	containers, vms := guests(t, sim, "lxc"), guests(t, sim, "qemu")
 	volume, _, _ := strings.Cut(containers["data"]["mp0"], ",")
@@ -137,19 +137,19 @@ func requireScenarios(t *testing.T, sim *rig.Simulator) {
 	assert.Contains(t, containers["wiki"]["mp0"], "size=4G")
 	assert.Contains(t, vms["warehouse-template"]["scsi0"], ":base-")
 	assert.Equal(t, "user=local:snippets/web.yaml", vms["web"]["cicustom"])
-	assert.Equal(t, readFile(t, filepath.Join(tools.Root(), "examples", "scenarios", "files", "user.yml")), stored(t, sim, "snippets/web.yaml"))
+	assert.Equal(t, readFile(t, filepath.Join(locate.Root(), "examples", "scenarios", "files", "user.yml")), stored(t, sim, "snippets/web.yaml"))
 	assert.Contains(t, vms["builder"]["scsi0"], "size=25088M")
 }
 
 func version(t *testing.T) string {
 	t.Helper()
 	var galaxy struct{ Version string }
-	require.NoError(t, yaml.Unmarshal([]byte(readFile(t, filepath.Join(tools.Root(), "galaxy.yml"))), &galaxy))
+	require.NoError(t, yaml.Unmarshal([]byte(readFile(t, filepath.Join(locate.Root(), "galaxy.yml"))), &galaxy))
 	return galaxy.Version
 }
 
 // withoutGo leaves on PATH only Ansible's own folder.
-func withoutGo(t *testing.T, ansible rig.Ansible) rig.Ansible {
+func withoutGo(t *testing.T, ansible realansible.Ansible) realansible.Ansible {
 	t.Helper()
 	require.NoFileExists(t, filepath.Join(ansible.Bin, "go"))
 	return with(ansible, "PATH="+ansible.Bin)
@@ -173,10 +173,10 @@ func unpack(t *testing.T, dist, name string) string {
 // commitWorkTree returns a new repository with what a commit of the checkout would hold.
 func commitWorkTree(t *testing.T) string {
 	t.Helper()
-	git, repository := tools.Need(t, "git"), t.TempDir()
+	git, repository := locate.Program(t, "git"), t.TempDir()
 	output(t, git, "init", repository)
 	gitDir := "--git-dir=" + filepath.Join(repository, ".git")
-	output(t, git, "-C", tools.Root(), gitDir, "--work-tree=.", "add", "--all")
+	output(t, git, "-C", locate.Root(), gitDir, "--work-tree=.", "add", "--all")
 	output(t, git, gitDir, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "--no-gpg-sign", "--no-verify", "-m", "Test")
 	return repository
 }

@@ -16,8 +16,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/rig"
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/realansible"
 )
 
 // The oldest and the newest ansible-core that the collection claims, by their folders in .tools.
@@ -47,7 +47,7 @@ var (
 
 func inCheckout(program string, args ...string) error {
 	cmd := exec.Command(program, args...)
-	cmd.Dir = tools.Root()
+	cmd.Dir = locate.Root()
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}
@@ -65,35 +65,35 @@ func onEachCore(t *testing.T, test func(t *testing.T, core string)) {
 }
 
 // bareAnsible returns an ansible-core with no collection.
-func bareAnsible(t *testing.T, core string) rig.Ansible {
+func bareAnsible(t *testing.T, core string) realansible.Ansible {
 	t.Helper()
 	dir := t.TempDir()
-	return rig.Ansible{
-		Bin:         filepath.Dir(tools.Need(t, core+"/bin/ansible-playbook")),
+	return realansible.Ansible{
+		Bin:         filepath.Dir(locate.Program(t, core+"/bin/ansible-playbook")),
 		Collections: filepath.Join(dir, "collections"),
 		Dir:         dir,
 	}
 }
 
 // stagedAnsible returns an ansible-core with a copy of the collection of its own.
-func stagedAnsible(t *testing.T, core string) rig.Ansible {
+func stagedAnsible(t *testing.T, core string) realansible.Ansible {
 	t.Helper()
 	ansible := bareAnsible(t, core)
 	require.NoError(t, stageCollection())
-	require.NoError(t, os.CopyFS(ansible.Collection(), os.DirFS(rig.Ansible{Collections: shared}.Collection())))
+	require.NoError(t, os.CopyFS(ansible.Collection(), os.DirFS(realansible.Ansible{Collections: shared}.Collection())))
 	return ansible
 }
 
-func simulator(t *testing.T) *rig.Simulator {
+func simulator(t *testing.T) *realansible.Simulator {
 	t.Helper()
 	require.NoError(t, buildSimulator())
-	sim, err := rig.StartSimulator(t.Context(), filepath.Join(shared, "pvesim"), t.TempDir())
+	sim, err := realansible.StartSimulator(t.Context(), filepath.Join(shared, "pvesim"), t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(sim.Stop)
 	return sim
 }
 
-func run(t *testing.T, ansible rig.Ansible, program string, args ...string) rig.Run {
+func run(t *testing.T, ansible realansible.Ansible, program string, args ...string) realansible.Run {
 	t.Helper()
 	result, err := ansible.Run(t.Context(), program, args...)
 	require.NoError(t, err)
@@ -101,7 +101,7 @@ func run(t *testing.T, ansible rig.Ansible, program string, args ...string) rig.
 }
 
 // runQuietly is run, and also requires that nothing was written to the simulator.
-func runQuietly(t *testing.T, sim *rig.Simulator, ansible rig.Ansible, program string, args ...string) (result rig.Run) {
+func runQuietly(t *testing.T, sim *realansible.Simulator, ansible realansible.Ansible, program string, args ...string) (result realansible.Run) {
 	t.Helper()
 	writes, err := sim.Writes(func() (err error) {
 		result, err = ansible.Run(t.Context(), program, args...)
@@ -112,7 +112,7 @@ func runQuietly(t *testing.T, sim *rig.Simulator, ansible rig.Ansible, program s
 	return result
 }
 
-func with(ansible rig.Ansible, env ...string) rig.Ansible {
+func with(ansible realansible.Ansible, env ...string) realansible.Ansible {
 	ansible.Env = slices.Concat(ansible.Env, env)
 	return ansible
 }
@@ -139,7 +139,7 @@ func readFile(t *testing.T, path string) string {
 }
 
 // get reads the simulator's API directly, so that the modules do not vouch for themselves.
-func get[T any](t *testing.T, sim *rig.Simulator, path string) T {
+func get[T any](t *testing.T, sim *realansible.Simulator, path string) T {
 	t.Helper()
 	roots := x509.NewCertPool()
 	require.True(t, roots.AppendCertsFromPEM([]byte(readFile(t, sim.Env["PROXMOX_CA_PATH"]))))
@@ -159,7 +159,7 @@ func get[T any](t *testing.T, sim *rig.Simulator, path string) T {
 }
 
 // guests returns the config of each guest of a kind (qemu or lxc) by its name, with every value as text.
-func guests(t *testing.T, sim *rig.Simulator, kind string) map[string]map[string]string {
+func guests(t *testing.T, sim *realansible.Simulator, kind string) map[string]map[string]string {
 	t.Helper()
 	configs := map[string]map[string]string{}
 	for _, guest := range get[[]map[string]any](t, sim, kind) {
@@ -172,7 +172,7 @@ func guests(t *testing.T, sim *rig.Simulator, kind string) map[string]map[string
 	return configs
 }
 
-func stored(t *testing.T, sim *rig.Simulator, suffix string) string {
+func stored(t *testing.T, sim *realansible.Simulator, suffix string) string {
 	t.Helper()
 	text, err := sim.StoredFile(suffix)
 	require.NoError(t, err)

@@ -12,16 +12,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/rig"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/realansible"
 	"idem.pve/tests/sshd"
-	"idem.pve/tests/tools"
 )
 
 // site is a user's project: the playbooks of testdata/play, a cluster, and an inventory whose host `target`
 // runs the modules. The connection is in the variable `pve` alone, never in the environment.
 type site struct {
-	ansible rig.Ansible
-	sim     *rig.Simulator
+	ansible realansible.Ansible
+	sim     *realansible.Simulator
 	dir     string
 }
 
@@ -46,7 +46,7 @@ func newSite(t *testing.T, core string, overSSH bool) site {
 // sshHost starts an OpenSSH server and returns the inventory variables that reach it.
 func sshHost(t *testing.T) map[string]any {
 	t.Helper()
-	tools.Need(t, "ssh")
+	locate.Program(t, "ssh")
 	server := sshd.Start(t)
 	// Not under t.TempDir: a socket's path may have little more than 100 bytes.
 	sockets, err := os.MkdirTemp(shared, "") //nolint:usetesting // a test's own folder has too long a path for a socket
@@ -147,12 +147,12 @@ func TestSrcAndVault(t *testing.T) {
 
 func TestBecome(t *testing.T) {
 	t.Parallel()
-	sudo, other := tools.Need(t, "sudo"), "root"
+	sudo, other := locate.Program(t, "sudo"), "root"
 	if os.Geteuid() == 0 {
 		other = "nobody"
 	}
 	if exec.CommandContext(t.Context(), sudo, "-n", "-u", other, "true").Run() != nil {
-		tools.Missing(t, "become needs sudo without a password")
+		locate.Missing(t, "become needs sudo without a password")
 	}
 	account, err := user.Lookup(other)
 	require.NoError(t, err)
@@ -219,5 +219,5 @@ func TestProgramIsCopiedOncePerVersion(t *testing.T) {
 func TestConvergeNoticesAPlaybookThatNeverSettles(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, newest, false)
-	assert.ErrorContains(t, rig.Converge(t.Context(), s.ansible, s.sim, s.path("restless.yml")), "the rerun changed")
+	assert.ErrorContains(t, realansible.Converge(t.Context(), s.ansible, s.sim, s.path("restless.yml")), "the rerun changed")
 }

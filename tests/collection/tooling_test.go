@@ -7,14 +7,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/rig"
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/realansible"
 )
 
 func TestAnsibleLintCatchesAMisspeltOption(t *testing.T) {
 	t.Parallel()
 	ansible := stagedAnsible(t, newest)
-	ansible.Bin = filepath.Dir(tools.Need(t, "linters/bin/ansible-lint"))
+	ansible.Bin = filepath.Dir(locate.Program(t, "linters/bin/ansible-lint"))
 	playbook := writeFile(t, filepath.Join(ansible.Dir, "site.yml"), readFile(t, "testdata/misspelt.yml"))
 
 	result, err := ansible.Run(t.Context(), "ansible-lint", "--offline", "--strict", "--nocolor", "--format", "pep8", playbook)
@@ -60,9 +60,9 @@ func TestIntegration(t *testing.T) {
 	}
 	before := everything()
 
-	config, err := rig.IntegrationConfig(sim)
+	config, err := realansible.IntegrationConfig(sim)
 	require.NoError(t, err)
-	result, err := rig.Integration(t.Context(), ansible, config)
+	result, err := realansible.Integration(t.Context(), ansible, config)
 	require.NoError(t, err)
 	for _, target := range []string{"shared_volume", "container_mount", "vm_disks", "cloud_image", "disk_tasks"} {
 		assert.Contains(t, result.Output, "Running "+target+" integration test role")

@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/yuin/goldmark/ast"
-	"go.yaml.in/yaml/v3"
+	"gopkg.in/yaml.v3"
 
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 const (
@@ -61,7 +61,7 @@ func TestInvalidTasksAreFound(t *testing.T) {
 }
 
 func findModule(name string) *module.Module {
-	for _, m := range harness.Modules {
+	for _, m := range moduletest.Modules {
 		if collection+m.Name == name {
 			return m
 		}

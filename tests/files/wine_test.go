@@ -14,8 +14,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/require"
 
+	"idem.pve/tests/locate"
 	"idem.pve/tests/pvesim"
-	"idem.pve/tests/tools"
 )
 
 var programs sync.Map
@@ -53,7 +53,7 @@ func execute(env []string, name string, arguments ...string) error {
 }
 
 var (
-	winePrefix = filepath.Join(tools.Root(), ".tools", "wine-prefix")
+	winePrefix = filepath.Join(locate.Root(), ".tools", "wine-prefix")
 	wineEnv    = []string{"WINEPREFIX=" + winePrefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe=", "DISPLAY=", "LC_ALL=C.UTF-8"}
 
 	wineSetup sync.Once
@@ -111,7 +111,7 @@ func onDriveZ(path string) string { return "Z:" + strings.ReplaceAll(path, "/", 
 // onWindows starts a bench whose tasks run the real Windows program, in a new folder on C:.
 func onWindows(t *testing.T) *bench {
 	t.Helper()
-	wine, linker := tools.Need(t, "wine"), tools.Need(t, "x86_64-w64-mingw32-ld")
+	wine, linker := locate.Program(t, "wine"), locate.Program(t, "x86_64-w64-mingw32-ld")
 	b := parallel(t)
 	exe := program(t, "windows")
 	wineSetup.Do(func() {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -42,7 +42,7 @@ func TestClone(t *testing.T) {
 			task:  `vm: {name: web, clone: base}`, refused: lines{"san", "full: true"},
 		},
 		"a conversion that failed half way is finished": {
-			given: lines{"vm 100 scsi0=local-lvm:1 scsi1=nfs:1 ide2=nfs:cloudinit"}, setup: func(c *harness.Cluster) { c.SetConfig(100, "template", "1") },
+			given: lines{"vm 100 scsi0=local-lvm:1 scsi1=nfs:1 ide2=nfs:cloudinit"}, setup: func(c *moduletest.Cluster) { c.SetConfig(100, "template", "1") },
 			task: `vm: {vmid: 100.0, template: true}`, steps: lines{"template scsi0", "template scsi1"}, config: pairs{"scsi0": "local-lvm:base-100-disk-0,size=1G"},
 		},
 		"a disk imported into a template is converted": {
@@ -56,7 +56,7 @@ func TestClone(t *testing.T) {
 		"a missing source": {task: `vm: {name: web, clone: base}`, missing: lines{"there is no VM base"}},
 		"from a snapshot": {
 			given: lines{"vm 900 name=base cores=2 scsi0=local-lvm:1"},
-			setup: func(c *harness.Cluster) { c.AddSnapshot(900, "good"); c.SetConfig(900, "cores", "8") },
+			setup: func(c *moduletest.Cluster) { c.AddSnapshot(900, "good"); c.SetConfig(900, "cores", "8") },
 			task:  `vm: {vmid: 100, clone: {source: base, snapname: good}, cores: 2}`, steps: lines{"clone"},
 		},
 		"a container": {

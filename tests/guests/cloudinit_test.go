@@ -7,14 +7,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
 func TestCloudInit(t *testing.T) {
 	web := "vm 100 name=web net0=virtio,bridge=vmbr0 ide2=local-lvm:cloudinit ciuser=admin ipconfig0=ip6=auto,ip=dhcp sshkeys=" +
 		strings.ReplaceAll(url.QueryEscape(keyA+"\n"), "+", "%20")
-	isHashed := func(t *testing.T, c *harness.Cluster, result harness.Result) {
+	isHashed := func(t *testing.T, c *moduletest.Cluster, result moduletest.Result) {
 		assert.Regexp(t, `^\$5\$`, c.Config(100)["cipassword"])
 		assert.NotContains(t, result.Text("diff"), "s3cret")
 		assert.NotContains(t, result.Text("diff"), "$5$")
@@ -33,7 +33,7 @@ func TestCloudInit(t *testing.T) {
 		"the drive in PVE's syntax": {task: `vm: {vmid: 100, disks: {scsi1: "local-lvm:cloudinit"}, cloud_init: {user: a}}`, steps: lines{"create"}},
 		"the drive moves": {
 			given: lines{web}, task: `vm: {name: web, cloud_init: {storage: nfs}}`, steps: lines{"move ide2"},
-			then: func(t *testing.T, c *harness.Cluster, _ harness.Result) {
+			then: func(t *testing.T, c *moduletest.Cluster, _ moduletest.Result) {
 				assert.Contains(t, c.Config(100)["ide2"], "nfs:")
 			},
 		},

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -37,7 +37,7 @@ func TestFindingGuests(t *testing.T) {
 		"an unknown node":                           {task: `vm: {name: web, node: pve9}`, refused: lines{"no node pve9"}},
 		"a reused VMID with stale statistics": {
 			given: lines{"vm 100 name=web"},
-			setup: func(c *harness.Cluster) {
+			setup: func(c *moduletest.Cluster) {
 				c.SendStatistics()
 				prepare(c, "DELETE qemu/100")
 				prepare(c, "vm 100 name=db")
@@ -50,20 +50,20 @@ func TestFindingGuests(t *testing.T) {
 func TestClusters(t *testing.T) {
 	web := lines{"vm 100 name=web scsi0=local-lvm:1", "start vm 100"}
 	underHA := lines{"vm 100 name=web scsi0=nfs:1", "POST /cluster/ha/resources sid=vm:100 state=started"}
-	down := func(c *harness.Cluster) { c.SendStatistics(); c.SetNodeDown("pve2", true) }
+	down := func(c *moduletest.Cluster) { c.SendStatistics(); c.SetNodeDown("pve2", true) }
 	far := "POST /nodes/pve2/qemu vmid=200 name=db"
 	play(t, map[string]scenario{
 		"a snapshot on thin LVM blocks a migration": {
-			sim: threeNodes, given: web, setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
+			sim: threeNodes, given: web, setup: func(c *moduletest.Cluster) { c.AddSnapshot(100, "good") },
 			task: `vm: {name: web, node: pve2, migrate: true, state: stopped}`, refused: lines{"migrate", "snapshot good"},
 		},
 		"so does one of a borrowed volume": {
-			sim: threeNodes, given: lines{"vm 200 scsi0=local-lvm:1", "vm 100 scsi1=local-lvm:vm-200-disk-0"}, setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
+			sim: threeNodes, given: lines{"vm 200 scsi0=local-lvm:1", "vm 100 scsi1=local-lvm:vm-200-disk-0"}, setup: func(c *moduletest.Cluster) { c.AddSnapshot(100, "good") },
 			task: `vm: {vmid: 100, node: pve2, migrate: true, disks: {scsi1: {state: absent}}}`, refused: lines{"migrate", "snapshot good"},
 		},
 		"one in a qcow2 image goes along if the VM is stopped": {
 			sim: threeNodes, given: lines{"PUT /storage/local content=images", "vm 100 scsi0=local:1,format=qcow2", "start vm 100"},
-			setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
+			setup: func(c *moduletest.Cluster) { c.AddSnapshot(100, "good") },
 			task:  `vm: {vmid: 100, node: pve2, migrate: true, allow: [restart]}`, steps: lines{"stop", "migrate", "start"},
 		},
 		"what is removed does not migrate": {
@@ -72,7 +72,7 @@ func TestClusters(t *testing.T) {
 			steps: lines{"detach ide2", "delete scsi1", "migrate"},
 		},
 		"a moved guest is managed where it is": {
-			sim: threeNodes, given: web, setup: func(c *harness.Cluster) { c.MoveGuest(100, "pve3") },
+			sim: threeNodes, given: web, setup: func(c *moduletest.Cluster) { c.MoveGuest(100, "pve3") },
 			task: `vm: {name: web, node: pve1, onboot: true}`, steps: lines{"update"}, result: pairs{"node": "pve3"},
 		},
 		"a VM migrates live": {
@@ -96,14 +96,14 @@ func TestClusters(t *testing.T) {
 		"HA restarts": {sim: threeNodes, given: underHA, task: `vm: {name: web, cores: 2, allow: [restart, force_stop]}`, steps: lines{"update", "restart"}, then: starts(2)},
 		"an HA guest is removed": {
 			sim: threeNodes, given: underHA, task: `vm: {name: web, state: absent}`, steps: lines{"stop", "delete"}, volumes: lines{},
-			then: func(t *testing.T, c *harness.Cluster, _ harness.Result) {
+			then: func(t *testing.T, c *moduletest.Cluster, _ moduletest.Result) {
 				assert.Empty(t, c.Do("GET", "/cluster/ha/resources"))
 			},
 		},
 		"guests of live nodes work": {sim: threeNodes, given: append(web[:1:1], far), setup: down, task: `vm: {name: web, cores: 2}`, steps: lines{"update"}},
 		"a guest of a dead node":    {sim: threeNodes, given: lines{far}, setup: down, task: `vm: {name: db, node: pve1}`, refused: lines{"pve2", "down"}},
 		"a name that may be of a dead node": {
-			sim: pvesim.Options{Nodes: 3, TimeScale: 1}, given: lines{far}, setup: func(c *harness.Cluster) { c.SetNodeDown("pve2", true) },
+			sim: pvesim.Options{Nodes: 3, TimeScale: 1}, given: lines{far}, setup: func(c *moduletest.Cluster) { c.SetNodeDown("pve2", true) },
 			task: `vm: {name: web, node: pve1}`, refused: lines{"cannot tell", "200"},
 		},
 		"a missing pool": {task: `vm: {name: web, pool: a}`, missing: lines{"no pool a"}},
@@ -119,7 +119,7 @@ func TestPools(t *testing.T) {
 			assert.Len(t, result.Steps(), 1)
 			listed, _ := c.Do("GET", "/cluster/resources", "type=vm").([]any)
 			guest, _ := listed[0].(map[string]any)
-			assert.Equal(t, move.pool, harness.Result(guest).Text("pool"), version)
+			assert.Equal(t, move.pool, moduletest.Result(guest).Text("pool"), version)
 		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -93,7 +93,7 @@ func TestOptions(t *testing.T) {
 		"a pinned machine is no drift": {
 			task:  `vm: {vmid: 100, ostype: win11, machine: q35, bios: ovmf, disks: {efidisk0: {storage: local-lvm, efitype: 4m, pre_enrolled_keys: true}, tpmstate0: "local-lvm:1,version=v2.0"}}`,
 			steps: lines{"create"}, volumes: lines{"local-lvm:vm-100-disk-0 4", "local-lvm:vm-100-disk-1 4"},
-			then: func(t *testing.T, c *harness.Cluster, _ harness.Result) {
+			then: func(t *testing.T, c *moduletest.Cluster, _ moduletest.Result) {
 				assert.Contains(t, c.Config(100)["machine"], "pc-q35-")
 			},
 		},

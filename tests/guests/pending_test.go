@@ -5,13 +5,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
 const replacement = "nfs:100/vm-100-disk-0.raw"
 
-func snapshot(c *harness.Cluster) { c.AddSnapshot(100, "old") }
+func snapshot(c *moduletest.Cluster) { c.AddSnapshot(100, "old") }
 
 func TestAStoppedVMWithPendingDisks(t *testing.T) {
 	swapped := lines{"vm 100 sata1=local-lvm:2", "half 100 sata1=nfs:1"}
@@ -50,7 +50,7 @@ func TestAStoppedVMWithPendingDisks(t *testing.T) {
 			task:  `disk: {guest: 200, slot: scsi1, take_from: {guest: 100, slot: scsi1}}`, missing: lines{"has a pending change to scsi1"},
 		},
 		"a deletion that a snapshot blocks fails every write": {
-			given: lines{"vm 100 scsi1=local-lvm:2"}, setup: func(c *harness.Cluster) { snapshot(c); prepare(c, "half 100 delete=scsi1 force=1") },
+			given: lines{"vm 100 scsi1=local-lvm:2"}, setup: func(c *moduletest.Cluster) { snapshot(c); prepare(c, "half 100 delete=scsi1 force=1") },
 			task: `vm: {vmid: 100, cores: 2, allow: [pending_deletes]}`, refused: lines{"the snapshot old has the volume"},
 		},
 	})
@@ -86,7 +86,7 @@ func TestAPendingDestructionKeepsTheRules(t *testing.T) {
 			task: `vm: {vmid: 100, node: pve2, migrate: {target_storage: nfs}, allow: [restart], disks: {sata1: {state: absent}}}`,
 		},
 		"a snapshot, so that no restart is spent on it": {
-			given: doomed[:1], setup: func(c *harness.Cluster) { snapshot(c); prepare(c, doomed[1]); prepare(c, doomed[2]) },
+			given: doomed[:1], setup: func(c *moduletest.Cluster) { snapshot(c); prepare(c, doomed[1]); prepare(c, doomed[2]) },
 			task: `vm: {vmid: 100, disks: {scsi0: "nfs:1"}, prune: [disks], allow: [restart]}`, steps: lines{"update scsi0"}, then: starts(1),
 		},
 		"a volume that is lent": {
@@ -96,7 +96,7 @@ func TestAPendingDestructionKeepsTheRules(t *testing.T) {
 }
 
 func TestAnEarlierStepEmptiesASlotThatIsToBeAbsent(t *testing.T) {
-	protect := func(c *harness.Cluster) { c.SetConfig(100, "protection", "1") }
+	protect := func(c *moduletest.Cluster) { c.SetConfig(100, "protection", "1") }
 	const absent = `disk: {guest: 100, slot: sata1, state: absent, protection: false}`
 	kept := lines{disk0 + " is kept as an unusedN"}
 	play(t, map[string]scenario{
@@ -127,7 +127,7 @@ func TestAnEarlierStepEmptiesASlotThatIsToBeAbsent(t *testing.T) {
 			given: lines{"vm 100 sata1=local-lvm:1", "start vm 100", "PUT qemu/100/config delete=sata1"},
 			task:  `vm: {vmid: 100, state: stopped, disks: {sata1: {state: absent, cdrom: none}}}`,
 			steps: lines{"stop"}, config: pairs{"unused0": disk0},
-			then: func(t *testing.T, _ *harness.Cluster, result harness.Result) {
+			then: func(t *testing.T, _ *moduletest.Cluster, result moduletest.Result) {
 				assert.NotContains(t, result.Text("warnings"), "to destroy it")
 			},
 		},
@@ -171,7 +171,7 @@ func TestARunningGuestWithAPendingReplacement(t *testing.T) {
 		},
 		"or kept on its node by a snapshot": {
 			sim: threeNodes, given: lines{"ct 100 rootfs=nfs:1 mp0=local-lvm:2,mp=/a"},
-			setup: func(c *harness.Cluster) { snapshot(c); prepare(c, swapped[1]); prepare(c, swapped[2]) },
+			setup: func(c *moduletest.Cluster) { snapshot(c); prepare(c, swapped[1]); prepare(c, swapped[2]) },
 			task:  `container: {vmid: 100, node: pve2, migrate: true, allow: [restart]}`, refused: lines{"snapshot old"},
 		},
 		"a migration allocates the new one once": {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -118,11 +118,11 @@ func TestRunningGuests(t *testing.T) {
 			steps: lines{"update sata0"}, result: pairs{"pending": "[disks.sata0.backup]"},
 		},
 		"a pending deletion of a snapshot's volume outlasts a stop": {
-			given: with(web, "PUT qemu/100/config delete=sata0 force=1"), setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
+			given: with(web, "PUT qemu/100/config delete=sata0 force=1"), setup: func(c *moduletest.Cluster) { c.AddSnapshot(100, "good") },
 			task: `vm: {name: web, state: stopped, allow: [pending_deletes]}`, steps: lines{"stop"}, result: pairs{"pending": "[disks.sata0]"},
 		},
 		"and is not restarted for": {
-			given: with(web, "PUT qemu/100/config delete=sata0 force=1"), setup: func(c *harness.Cluster) { c.AddSnapshot(100, "good") },
+			given: with(web, "PUT qemu/100/config delete=sata0 force=1"), setup: func(c *moduletest.Cluster) { c.AddSnapshot(100, "good") },
 			task: `disk: {guest: web, slot: sata0, state: absent, allow: [restart]}`, refused: lines{"snapshot good"},
 		},
 		"an entry for another volume does not adopt a pending deletion": {
@@ -154,7 +154,7 @@ func TestRunningGuests(t *testing.T) {
 			given: with(web, "PUT qemu/100/config cores=4"), task: `vm: {name: web, state: stopped}`, steps: lines{"stop"}, warns: lines{"cores has a pending change"},
 		},
 		"force_stop pulls the plug": {
-			given: web, setup: func(c *harness.Cluster) { c.IgnoreShutdown(100, true) },
+			given: web, setup: func(c *moduletest.Cluster) { c.IgnoreShutdown(100, true) },
 			task:  `vm: {name: web, state: stopped, shutdown_timeout: 5, allow: [force_stop]}`,
 			steps: lines{"stop"}, writes: lines{"POST qemu/100/status/shutdown forceStop=1 timeout=5"},
 		},
@@ -222,8 +222,8 @@ func TestFailureRestoresProtectionAndPower(t *testing.T) {
 
 func TestWaitForIP(t *testing.T) {
 	vm := lines{"vm 100 agent=1 net0=virtio=" + mac + ",bridge=vmbr0 net1=virtio=BC:24:11:00:00:02,bridge=vmbr0 ipconfig0=ip6=auto", "start vm 100"}
-	shows := func(addresses ...[]string) func(*harness.Cluster) {
-		return func(c *harness.Cluster) {
+	shows := func(addresses ...[]string) func(*moduletest.Cluster) {
+		return func(c *moduletest.Cluster) {
 			c.SetInterfaces(100, []pvesim.Interface{
 				{Name: "lo", MAC: "00:00:00:00:00:00", Addresses: lines{"127.0.0.1/8"}},
 				{Name: "docker0", MAC: "02:42:00:00:00:01", Addresses: lines{"172.17.0.1/16"}},

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -203,7 +203,9 @@ func TestNoOptionIsIgnored(t *testing.T) {
 		},
 		"unsetting what a creation fills in": {
 			task: `container: {vmid: 100, ostemplate: $OS, rootfs: "nfs:1", unset: [swap]}`, steps: lines{"create", "update"},
-			then: func(t *testing.T, c *harness.Cluster, _ harness.Result) { assert.NotContains(t, c.Config(100), "swap") },
+			then: func(t *testing.T, c *moduletest.Cluster, _ moduletest.Result) {
+				assert.NotContains(t, c.Config(100), "swap")
+			},
 		},
 	})
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -17,8 +17,8 @@ import (
 type scenario struct {
 	sim   pvesim.Options
 	root  bool
-	given []string                 // see prepare
-	setup func(c *harness.Cluster) // after given
+	given []string                    // see prepare
+	setup func(c *moduletest.Cluster) // after given
 	task  string
 
 	steps   []string
@@ -28,7 +28,7 @@ type scenario struct {
 	diff    []string
 	warns   []string
 	volumes []string // all that exist afterwards, if given
-	then    func(t *testing.T, c *harness.Cluster, result harness.Result)
+	then    func(t *testing.T, c *moduletest.Cluster, result moduletest.Result)
 
 	refused []string // parts of the message; the task must fail before any write, in check mode too
 	missing []string // the same, but check mode takes it for a prerequisite and only warns
@@ -37,14 +37,14 @@ type scenario struct {
 // prepare takes lines such as "vm 100 name=web cores=2", "ct 200 hostname=data", "start vm 100" and
 // "PUT qemu/100/config cores=4", all done by hand through the API; "half 100 sata1=nfs:2", a write to a
 // stopped VM that fails half way and leaves its keys pending; or a task, which must converge.
-func prepare(c *harness.Cluster, line string) {
+func prepare(c *moduletest.Cluster, line string) {
 	words := strings.Fields(line)
 	api := map[string]string{"vm": "/nodes/pve1/qemu", "ct": "/nodes/pve1/lxc"}
 	switch words[0] {
 	case "vm":
 		c.Do("POST", api["vm"], append(words[2:], "vmid="+words[1])...)
 	case "ct":
-		c.Do("POST", api["ct"], append([]string{"vmid=" + words[1], "ostemplate=" + harness.OSTemplate, "rootfs=local-lvm:1"}, words[2:]...)...)
+		c.Do("POST", api["ct"], append([]string{"vmid=" + words[1], "ostemplate=" + moduletest.OSTemplate, "rootfs=local-lvm:1"}, words[2:]...)...)
 	case "start":
 		c.Do("POST", api[words[1]]+"/"+words[2]+"/status/start")
 	case "half":
@@ -66,13 +66,13 @@ func prepare(c *harness.Cluster, line string) {
 	c.Idle()
 }
 
-func task(text string) harness.Task {
-	return harness.Parse(strings.ReplaceAll(text, "$OS", `"`+harness.OSTemplate+`"`))
+func task(text string) moduletest.Task {
+	return moduletest.Parse(strings.ReplaceAll(text, "$OS", `"`+moduletest.OSTemplate+`"`))
 }
 
-func cluster(t *testing.T, options pvesim.Options, given ...string) *harness.Cluster {
+func cluster(t *testing.T, options pvesim.Options, given ...string) *moduletest.Cluster {
 	t.Helper()
-	c := harness.New(t, options)
+	c := moduletest.New(t, options)
 	for _, line := range given {
 		prepare(c, line)
 	}
@@ -106,7 +106,7 @@ func play(t *testing.T, scenarios map[string]scenario) {
 	}
 }
 
-func (s scenario) converge(t *testing.T, c *harness.Cluster) {
+func (s scenario) converge(t *testing.T, c *moduletest.Cluster) {
 	t.Helper()
 	result, writes := c.Converge(task(s.task))
 	assert.Equal(t, s.steps, result.Steps(), "steps")
@@ -134,7 +134,7 @@ func (s scenario) converge(t *testing.T, c *harness.Cluster) {
 }
 
 // volumes lists every volume as "ID SIZE", in MiB.
-func volumes(c *harness.Cluster) []string {
+func volumes(c *moduletest.Cluster) []string {
 	list := []string{}
 	for _, v := range c.Volumes() {
 		list = append(list, fmt.Sprintf("%s %d", v.ID, v.Size>>20))
@@ -143,8 +143,8 @@ func volumes(c *harness.Cluster) []string {
 }
 
 // starts requires that guest 100 runs, and has booted so many times.
-func starts(n int) func(*testing.T, *harness.Cluster, harness.Result) {
-	return func(t *testing.T, c *harness.Cluster, _ harness.Result) {
+func starts(n int) func(*testing.T, *moduletest.Cluster, moduletest.Result) {
+	return func(t *testing.T, c *moduletest.Cluster, _ moduletest.Result) {
 		t.Helper()
 		assert.True(t, c.Guests()[0].Running, "running")
 		assert.Equal(t, n, c.Guests()[0].Starts, "boots")

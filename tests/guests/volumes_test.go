@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -72,7 +72,7 @@ func TestDisks(t *testing.T) {
 			steps: lines{"move scsi0"}, volumes: lines{"nfs:100/vm-100-disk-1.qcow2 1024"},
 		},
 		"a snapshot keeps its volume": {
-			given: lines{web}, setup: func(c *harness.Cluster) { c.AddSnapshot(100, "before") },
+			given: lines{web}, setup: func(c *moduletest.Cluster) { c.AddSnapshot(100, "before") },
 			task: `disk: {guest: web, slot: scsi0, state: absent}`, refused: lines{"snapshot before"},
 		},
 		"an occupied slot keeps its volume": {
@@ -224,7 +224,7 @@ func TestBlindScanSaysSo(t *testing.T) {
 }
 
 func TestHandover(t *testing.T) {
-	keepsData := func(t *testing.T, c *harness.Cluster, _ harness.Result) {
+	keepsData := func(t *testing.T, c *moduletest.Cluster, _ moduletest.Result) {
 		assert.Empty(t, c.Config(200)["mp0"]+c.Config(200)["scsi1"])
 		assert.Contains(t, volumes(c), disk1+" 2048")
 	}

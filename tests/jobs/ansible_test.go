@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
-	"idem.pve/tests/play"
+	"idem.pve/tests/examples"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
-	"idem.pve/tests/rig"
-	"idem.pve/tests/tools"
+	"idem.pve/tests/realansible"
 )
 
 var stageCollection = sync.OnceValue(func() error { return inCheckout("scripts/stage", shared) })
@@ -23,9 +23,9 @@ var stageCollection = sync.OnceValue(func() error { return inCheckout("scripts/s
 // Each stage is previewed, applied and rerun by the real ansible-playbook, and must send the writes that the player sends.
 func TestJobsUnderAnsible(t *testing.T) {
 	t.Parallel()
-	bin := filepath.Dir(tools.Need(t, "ansible/bin/ansible-playbook"))
+	bin := filepath.Dir(locate.Program(t, "ansible/bin/ansible-playbook"))
 	require.NoError(t, stageCollection())
-	for _, p := range play.Jobs() {
+	for _, p := range examples.Jobs() {
 		t.Run(p.Name, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
@@ -38,8 +38,8 @@ func TestJobsUnderAnsible(t *testing.T) {
 			require.NoError(t, err)
 
 			var output strings.Builder
-			ansible := rig.Ansible{Bin: bin, Collections: shared, Dir: dir, Echo: &output}
-			err = rig.Converge(t.Context(), ansible, rig.Attach(c.Login, log.Name(), data), p.Path(), "-e", string(vars))
+			ansible := realansible.Ansible{Bin: bin, Collections: shared, Dir: dir, Echo: &output}
+			err = realansible.Converge(t.Context(), ansible, realansible.Attach(c.Login, log.Name(), data), p.Path(), "-e", string(vars))
 			require.NoError(t, err, output.String())
 
 			twin := p.Cluster(t, pvesim.Options{})
@@ -54,7 +54,7 @@ func TestJobsUnderAnsible(t *testing.T) {
 }
 
 // impersonal returns the writes without what differs between two simulators.
-func impersonal(c *harness.Cluster, writes lines) string {
+func impersonal(c *moduletest.Cluster, writes lines) string {
 	text := strings.ReplaceAll(strings.Join(writes, "\n"), c.Login["PVESIM_FILES_URL"], "URL")
 	return macAddress.ReplaceAllString(text, "MAC")
 }

@@ -10,38 +10,38 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
 // Faults that users of other tools have reported, as far as no other package has a test for them.
 
-func task(format string, args ...any) harness.Task {
-	return harness.Parse(fmt.Sprintf(format, args...))
+func task(format string, args ...any) moduletest.Task {
+	return moduletest.Parse(fmt.Sprintf(format, args...))
 }
 
-const newContainer = `ostemplate: "` + harness.OSTemplate + `"`
+const newContainer = `ostemplate: "` + moduletest.OSTemplate + `"`
 
-func changedPaths(result harness.Result) lines {
+func changedPaths(result moduletest.Result) lines {
 	var paths lines
 	changes, _ := result.At("diff.changes").([]any)
 	for _, change := range changes {
 		fields, _ := change.(map[string]any)
-		paths = append(paths, harness.Result(fields).Text("path"))
+		paths = append(paths, moduletest.Result(fields).Text("path"))
 	}
 	return paths
 }
 
 func TestTheDiffNamesOneSlotOfMany(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, pvesim.Options{})
+	c := moduletest.New(t, pvesim.Options{})
 	var disks, mounts lines
 	for i := range 8 {
 		disks = append(disks, fmt.Sprintf("{slot: scsi%d, storage: local-lvm, size: 1G}", i))
 		mounts = append(mounts, fmt.Sprintf("{slot: mp%d, storage: local-lvm, size: 1G, path: /m%[1]d}", i))
 	}
-	vm := func() harness.Task { return task(`vm: {name: web, disks: [%s]}`, strings.Join(disks, ", ")) }
-	container := func() harness.Task {
+	vm := func() moduletest.Task { return task(`vm: {name: web, disks: [%s]}`, strings.Join(disks, ", ")) }
+	container := func() moduletest.Task {
 		return task(`container: {name: app, %s, rootfs: "nfs:1", mounts: [%s]}`, newContainer, strings.Join(mounts, ", "))
 	}
 	c.Converge(vm())
@@ -57,7 +57,7 @@ func TestTheDiffNamesOneSlotOfMany(t *testing.T) {
 
 func TestSizesInOtherUnitsAreNoChange(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, pvesim.Options{})
+	c := moduletest.New(t, pvesim.Options{})
 	c.SetCapacity("local-lvm", 4<<40)
 	c.Do("POST", "/nodes/pve1/qemu", "vmid=100", "scsi0=local-lvm:1024", "scsi1=local-lvm:8")
 	c.SetConfig(100, "scsi0", "local-lvm:vm-100-disk-0,size=1024G")
@@ -66,7 +66,7 @@ func TestSizesInOtherUnitsAreNoChange(t *testing.T) {
 
 func TestAContainerGrowsInPlace(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, pvesim.Options{})
+	c := moduletest.New(t, pvesim.Options{})
 	c.Converge(task(`container: {name: app, state: started, %s, rootfs: "local-lvm:5", mounts: {mp0: "local-lvm:1,mp=/a"}}`, newContainer))
 	before := take(c)
 	_, writes := c.Converge(task(`container: {name: app, rootfs: {size: 10G}, mounts: {mp1: "local-lvm:1,mp=/b"}}`))
@@ -77,7 +77,7 @@ func TestAContainerGrowsInPlace(t *testing.T) {
 
 func TestAContainersDescriptionIsDiffedByLine(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, pvesim.Options{})
+	c := moduletest.New(t, pvesim.Options{})
 	c.Converge(task(`container: {name: app, %s, rootfs: "nfs:1", description: "one\n\ntwo\n"}`, newContainer))
 	result, _ := c.Converge(task(`container: {name: app, description: "one\n\nthree\n"}`))
 	assert.Regexp(t, `- two\n\s*\+ three`, result.Text("diff.prepared"))
@@ -86,7 +86,7 @@ func TestAContainersDescriptionIsDiffedByLine(t *testing.T) {
 
 func TestAClonesSlotKeepsItsVolume(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, pvesim.Options{})
+	c := moduletest.New(t, pvesim.Options{})
 	c.Converge(task(`vm: {name: base, template: true, disks: {scsi0: "local-lvm:8"}}`))
 	const clone = `vm: {name: web, clone: base, cores: %d, disks: {scsi0: {storage: local-lvm, size: 8G}}}`
 	c.Converge(task(clone, 1))
@@ -98,9 +98,9 @@ func TestAClonesSlotKeepsItsVolume(t *testing.T) {
 
 func TestCreateOnlyInputsAreNotCompared(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, pvesim.Options{})
+	c := moduletest.New(t, pvesim.Options{})
 	c.Do("POST", "/nodes/pve1/qemu", "vmid=100", "name=web", "scsi0=local-lvm:8")
-	c.Do("POST", "/nodes/pve1/lxc", "vmid=200", "hostname=app", "ostemplate="+harness.OSTemplate, "rootfs=local-lvm:1")
+	c.Do("POST", "/nodes/pve1/lxc", "vmid=200", "hostname=app", "ostemplate="+moduletest.OSTemplate, "rootfs=local-lvm:1")
 	c.Settled(task(`vm: {name: web, disks: {scsi0: {storage: local-lvm, import_from: "local:import/gone.qcow2"}}}`))
 	c.Settled(task(`container: {name: app, ostemplate: "local:vztmpl/gone.tar.zst", password: another-one}`))
 	c.Settled(task(`container: {name: app, clone: gone}`))
@@ -110,7 +110,7 @@ func TestCreateOnlyInputsAreNotCompared(t *testing.T) {
 func TestStaleStatisticsMisleadNoTask(t *testing.T) {
 	t.Parallel()
 	for module, options := range (pairs{"vm": "cores: 1", "container": newContainer + `, rootfs: "nfs:1"`}) {
-		c := harness.New(t, pvesim.Options{Nodes: 2, TimeScale: 100})
+		c := moduletest.New(t, pvesim.Options{Nodes: 2, TimeScale: 100})
 		c.Converge(task(`%s: {name: web, node: pve2, state: started, %s}`, module, options))
 		c.SendStatistics()
 		for _, state := range (lines{"stopped", "started"}) {
@@ -125,7 +125,7 @@ func TestStaleStatisticsMisleadNoTask(t *testing.T) {
 func TestFourClonesOfOneTemplateAtOnce(t *testing.T) {
 	t.Parallel()
 	for module, options := range (pairs{"vm": `disks: {scsi0: "local-lvm:1"}`, "container": newContainer + `, rootfs: "local-lvm:1"`}) {
-		c := harness.New(t, pvesim.Options{})
+		c := moduletest.New(t, pvesim.Options{})
 		c.Converge(task(`%s: {name: base, template: true, %s}`, module, options))
 		var refusals atomic.Int32
 		c.Intercept(func(r pvesim.Request) pvesim.Fault {
@@ -137,7 +137,7 @@ func TestFourClonesOfOneTemplateAtOnce(t *testing.T) {
 		var forks sync.WaitGroup
 		for i := range 4 {
 			forks.Go(func() {
-				result := harness.Run(t.Context(), c.Login, task(`%s: {name: web-%d, vmid: next, clone: {source: base, full: true}}`, module, i), false)
+				result := moduletest.Run(t.Context(), c.Login, task(`%s: {name: web-%d, vmid: next, clone: {source: base, full: true}}`, module, i), false)
 				assert.False(t, result.Failed(), result.Text("msg"))
 			})
 		}

@@ -9,14 +9,14 @@ import (
 	"strconv"
 	"strings"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
 // This file says when two guests are equivalent. It uses no code of the product, so that it cannot share a mistake.
 
 // wanted returns a guest's config with its pending changes made.
-func wanted(c *harness.Cluster, vmid int) pairs {
+func wanted(c *moduletest.Cluster, vmid int) pairs {
 	config, pending := c.Config(vmid), c.Pending(vmid)
 	for key := range strings.SplitSeq(pending["delete"], ",") {
 		delete(config, strings.TrimPrefix(key, "!"))
@@ -30,7 +30,7 @@ var volumeSlot = regexp.MustCompile(`^(rootfs|(ide|sata|scsi|virtio|mp|unused)\d
 
 // unexportable returns the keys that an export must leave out and mark: a container's environment, what is pending on
 // a stopped guest, volumes that are detached, missing or of no size, and the flag of a half-converted template.
-func unexportable(c *harness.Cluster, g pvesim.Guest) lines {
+func unexportable(c *moduletest.Cluster, g pvesim.Guest) lines {
 	var keys lines
 	for key, value := range wanted(c, g.VMID) {
 		id, _, _ := strings.Cut(value, ",")
@@ -46,7 +46,7 @@ func unexportable(c *harness.Cluster, g pvesim.Guest) lines {
 }
 
 // describe returns the guests in a form in which equivalent ones are equal.
-func describe(c *harness.Cluster) pairs {
+func describe(c *moduletest.Cluster) pairs {
 	all := pairs{}
 	for _, g := range c.Guests() {
 		all[strconv.Itoa(g.VMID)] = fmt.Sprint(g.Type, " on ", g.Node, " running: ", g.Running, " pool: ", pool(c, g.VMID))
@@ -71,7 +71,7 @@ var (
 )
 
 // withRealSize replaces the size that a config notes, which may be stale or missing, with the volume's, in LVM's unit.
-func withRealSize(c *harness.Cluster, g pvesim.Guest, value string) string {
+func withRealSize(c *moduletest.Cluster, g pvesim.Guest, value string) string {
 	const unit = 4 << 20
 	for _, v := range c.Volumes() {
 		if strings.HasPrefix(value+",", v.ID+",") && (v.Node == "" || v.Node == g.Node) {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 // An expectation is what one stage of a job must do, on every release that it runs on.
@@ -20,7 +20,7 @@ type expectation struct {
 	volumes  int
 	destroys bool  // else the data of every volume must survive
 	diff     lines // in the preview
-	then     func(t *testing.T, c *harness.Cluster, before snapshot, apply outcome)
+	then     func(t *testing.T, c *moduletest.Cluster, before snapshot, apply outcome)
 }
 
 const (
@@ -106,7 +106,7 @@ var expectations = map[string]expectation{
 		writes: lines{"POST qemu/N/config", editVM}, guests: lines{up("desktop", "pve1")}, volumes: 3,
 		configs: map[string]pairs{"desktop": {"ide2": "none,media=cdrom", "ide0": "none,media=cdrom", "sata0": "none,media=cdrom"}},
 		diff:    lines{"disks.ide2.cdrom: local:iso/windows-11.iso -> none"},
-		then: func(t *testing.T, c *harness.Cluster, before snapshot, _ outcome) {
+		then: func(t *testing.T, c *moduletest.Cluster, before snapshot, _ outcome) {
 			assert.Equal(t, pairs{"boot": "order=scsi0"}, c.Pending(guest(c, "desktop").VMID))
 			keeps(t, c, before, "desktop", "efidisk0", "tpmstate0", "machine", "net0")
 		},
@@ -116,7 +116,7 @@ var expectations = map[string]expectation{
 		configs: map[string]pairs{"media": {
 			"unprivileged": "1", "features": "keyctl=1,nesting=1", "dev0": "/dev/dri/renderD128,gid=104", "mp0": "/tank/media,mp=/media",
 		}},
-		then: func(t *testing.T, _ *harness.Cluster, _ snapshot, apply outcome) {
+		then: func(t *testing.T, _ *moduletest.Cluster, _ snapshot, apply outcome) {
 			assert.Regexp(t, `^\[192\.0\.2\.\d+\]$`, apply.last().Text("ip_addresses"))
 		},
 	},
@@ -137,7 +137,7 @@ var expectations = map[string]expectation{
 			"proxy":     {"onboot": "1", "startup": "order=2", "tags": "production;proxy"},
 		},
 		diff: lines{"startup.order: 5 -> 1", "tags: [old] -> "},
-		then: func(t *testing.T, c *harness.Cluster, before snapshot, _ outcome) {
+		then: func(t *testing.T, c *moduletest.Cluster, before snapshot, _ outcome) {
 			keeps(t, c, before, "legacy-db", "net0", "scsi0", "smbios1", "vmgenid", "cores", "memory", "tags")
 			keeps(t, c, before, "proxy", "net0", "rootfs")
 			assert.Equal(t, lines{"production", "production"}, lines{pool(c, 100), pool(c, 200)})
@@ -151,7 +151,7 @@ var expectations = map[string]expectation{
 		writes: lines{editVM, "POST qemu/N/move_disk", growVM}, guests: lines{up("render", "pve1")}, volumes: 1,
 		configs: map[string]pairs{"render": {"cores": "2", "memory": "2048", "hostpci0": "", "scsi0": "nfs:*size=32G", "net0": "*,tag=20"}},
 		diff:    lines{"networks.net0.tag: 10 -> 20", "disks.scsi0.storage: local-lvm -> nfs", "hostpci.hostpci0.mapping: gpu"},
-		then: func(t *testing.T, c *harness.Cluster, before snapshot, apply outcome) {
+		then: func(t *testing.T, c *moduletest.Cluster, before snapshot, apply outcome) {
 			assert.Equal(t, "[cores hostpci.hostpci0 memory]", apply.last().Text("pending"))
 			assert.Contains(t, config(c, "render")["net0"], macAddress.FindString(before.configs["render"]["net0"])+",")
 		},
@@ -171,7 +171,7 @@ var expectations = map[string]expectation{
 	"10-maintain/retire": {
 		writes:   lines{"POST qemu/N/status/shutdown", editVM, "DELETE qemu/N", "POST lxc/N/status/shutdown", editCT, "DELETE lxc/N"},
 		destroys: true,
-		then: func(t *testing.T, c *harness.Cluster, _ snapshot, _ outcome) {
+		then: func(t *testing.T, c *moduletest.Cluster, _ snapshot, _ outcome) {
 			assert.Empty(t, c.Do("GET", "/cluster/ha/resources"))
 		},
 	},
@@ -179,7 +179,7 @@ var expectations = map[string]expectation{
 
 var macAddress = regexp.MustCompile(`([0-9A-F]{2}:){5}[0-9A-F]{2}`)
 
-func keeps(t *testing.T, c *harness.Cluster, before snapshot, name string, keys ...string) {
+func keeps(t *testing.T, c *moduletest.Cluster, before snapshot, name string, keys ...string) {
 	t.Helper()
 	for _, key := range keys {
 		assert.NotEmpty(t, before.configs[name][key], "%s: %s", name, key)
@@ -187,14 +187,14 @@ func keeps(t *testing.T, c *harness.Cluster, before snapshot, name string, keys 
 	}
 }
 
-func fleetIsReady(t *testing.T, c *harness.Cluster, _ snapshot, apply outcome) {
+func fleetIsReady(t *testing.T, c *moduletest.Cluster, _ snapshot, apply outcome) {
 	t.Helper()
 	assert.Equal(t, "[192.0.2.12]", apply.last().Text("ip_addresses"))
 	assert.Equal(t, "web", pool(c, guest(c, "web-2").VMID))
 }
 
-func snippetHas(text string) func(*testing.T, *harness.Cluster, snapshot, outcome) {
-	return func(t *testing.T, c *harness.Cluster, _ snapshot, _ outcome) {
+func snippetHas(text string) func(*testing.T, *moduletest.Cluster, snapshot, outcome) {
+	return func(t *testing.T, c *moduletest.Cluster, _ snapshot, _ outcome) {
 		t.Helper()
 		stored, err := os.ReadFile(c.HostPath("pve1", "/var/lib/vz/snippets/app-vendor.yaml"))
 		require.NoError(t, err)
@@ -203,7 +203,7 @@ func snippetHas(text string) func(*testing.T, *harness.Cluster, snapshot, outcom
 }
 
 // successorHasTheData asserts that the one volume of 8G is the same as before, and that db-2 mounts it.
-func successorHasTheData(t *testing.T, c *harness.Cluster, before snapshot, _ outcome) {
+func successorHasTheData(t *testing.T, c *moduletest.Cluster, before snapshot, _ outcome) {
 	t.Helper()
 	var large lines
 	for _, v := range c.Volumes() {

@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
-	"idem.pve/tests/play"
+	"idem.pve/tests/examples"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
-	"idem.pve/tests/tools"
 )
 
 // A snapshot is the cluster before a stage.
@@ -24,7 +24,7 @@ type snapshot struct {
 	data    lines
 }
 
-func contents(c *harness.Cluster) lines {
+func contents(c *moduletest.Cluster) lines {
 	var data lines
 	for _, v := range c.Volumes() {
 		data = append(data, v.Data)
@@ -32,7 +32,7 @@ func contents(c *harness.Cluster) lines {
 	return data
 }
 
-func take(c *harness.Cluster) snapshot {
+func take(c *moduletest.Cluster) snapshot {
 	s := snapshot{configs: map[string]pairs{}, data: contents(c)}
 	for _, g := range c.Guests() {
 		s.configs[g.Name] = c.Config(g.VMID)
@@ -43,7 +43,7 @@ func take(c *harness.Cluster) snapshot {
 func TestJobs(t *testing.T) {
 	run, wait := wide(t)
 	defer wait()
-	for _, p := range play.Jobs() {
+	for _, p := range examples.Jobs() {
 		for _, version := range versions {
 			if p.RunsOn(version) {
 				run(p.Name+"/"+version, func(t *testing.T) { checkStage(t, p, version) })
@@ -52,7 +52,7 @@ func TestJobs(t *testing.T) {
 	}
 }
 
-func checkStage(t *testing.T, p play.Playbook, version string) {
+func checkStage(t *testing.T, p examples.Playbook, version string) {
 	t.Helper()
 	want, known := expectations[p.Name]
 	require.True(t, known, "the stage has no expectation")
@@ -122,13 +122,13 @@ func TestOldReleasesAreToldWhichOneAJobNeeds(t *testing.T) {
 }
 
 func TestEveryExampleIsPlayedAndHasARecipe(t *testing.T) {
-	files, err := filepath.Glob(filepath.Join(tools.Root(), "examples", "jobs", "*.yml"))
+	files, err := filepath.Glob(filepath.Join(locate.Root(), "examples", "jobs", "*.yml"))
 	require.NoError(t, err)
 	require.Len(t, files, 10)
-	recipes, err := os.ReadFile(filepath.Join(tools.Root(), "docs", "recipes.md"))
+	recipes, err := os.ReadFile(filepath.Join(locate.Root(), "docs", "recipes.md"))
 	require.NoError(t, err)
 	for _, file := range files {
-		assert.True(t, slices.ContainsFunc(play.Jobs(), func(p play.Playbook) bool { return p.Path() == file }), file)
+		assert.True(t, slices.ContainsFunc(examples.Jobs(), func(p examples.Playbook) bool { return p.Path() == file }), file)
 		assert.Contains(t, string(recipes), "(../examples/jobs/"+filepath.Base(file)+")")
 	}
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
-	"idem.pve/tests/play"
+	"idem.pve/tests/examples"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
-	"idem.pve/tests/tools"
 )
 
 type (
@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 
 func inCheckout(program string, args ...string) error {
 	cmd := exec.Command(program, args...)
-	cmd.Dir = tools.Root()
+	cmd.Dir = locate.Root()
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}
@@ -66,8 +66,8 @@ func wide(t *testing.T) (run func(name string, test func(*testing.T)), wait func
 	}, group.Wait
 }
 
-func stage(name string) play.Playbook {
-	for _, p := range play.All() {
+func stage(name string) examples.Playbook {
+	for _, p := range examples.All() {
 		if p.Name == name {
 			return p
 		}
@@ -77,14 +77,14 @@ func stage(name string) play.Playbook {
 
 // An outcome is what one run of a playbook did.
 type outcome struct {
-	results []harness.Result
+	results []moduletest.Result
 	writes  lines
 	err     error
 }
 
-func playOnce(c *harness.Cluster, p play.Playbook, check bool) outcome {
+func playOnce(c *moduletest.Cluster, p examples.Playbook, check bool) outcome {
 	var o outcome
-	o.err = p.Play(c, func(task harness.Task) harness.Result {
+	o.err = p.Play(c, func(task moduletest.Task) moduletest.Result {
 		result := c.Run(task, check)
 		o.results, o.writes = append(o.results, result), append(o.writes, c.Writes()...)
 		return result
@@ -101,10 +101,10 @@ func (o outcome) all(key string) []any {
 	return values
 }
 
-func (o outcome) last() harness.Result { return o.results[len(o.results)-1] }
+func (o outcome) last() moduletest.Result { return o.results[len(o.results)-1] }
 
 // converge previews the whole playbook, applies it and runs it again, and returns the preview and the apply.
-func converge(t *testing.T, c *harness.Cluster, p play.Playbook) (preview, apply outcome) {
+func converge(t *testing.T, c *moduletest.Cluster, p examples.Playbook) (preview, apply outcome) {
 	t.Helper()
 	preview = playOnce(c, p, true)
 	require.NoError(t, preview.err, "the preview")
@@ -123,7 +123,7 @@ func converge(t *testing.T, c *harness.Cluster, p play.Playbook) (preview, apply
 	return preview, apply
 }
 
-func guest(c *harness.Cluster, name string) pvesim.Guest {
+func guest(c *moduletest.Cluster, name string) pvesim.Guest {
 	c.T.Helper()
 	for _, g := range c.Guests() {
 		if g.Name == name {
@@ -134,14 +134,14 @@ func guest(c *harness.Cluster, name string) pvesim.Guest {
 	return pvesim.Guest{}
 }
 
-func config(c *harness.Cluster, name string) pairs { return c.Config(guest(c, name).VMID) }
+func config(c *moduletest.Cluster, name string) pairs { return c.Config(guest(c, name).VMID) }
 
 // pool returns the pool that a guest is in, or "".
-func pool(c *harness.Cluster, vmid int) string {
+func pool(c *moduletest.Cluster, vmid int) string {
 	rows, _ := c.Do("GET", "/cluster/resources", "type=vm").([]any)
 	for _, row := range rows {
-		if fields, _ := row.(map[string]any); harness.Result(fields).Text("vmid") == strconv.Itoa(vmid) {
-			return harness.Result(fields).Text("pool")
+		if fields, _ := row.(map[string]any); moduletest.Result(fields).Text("vmid") == strconv.Itoa(vmid) {
+			return moduletest.Result(fields).Text("pool")
 		}
 	}
 	return ""

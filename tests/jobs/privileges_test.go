@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
-	"idem.pve/tests/play"
+	"idem.pve/tests/examples"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
-	"idem.pve/tests/tools"
 )
 
 // A role is privileges by ACL path.
@@ -25,7 +25,7 @@ type role map[string]lines
 
 func privilegesPage(t *testing.T) string {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join(tools.Root(), "docs", "privileges.md"))
+	text, err := os.ReadFile(filepath.Join(locate.Root(), "docs", "privileges.md"))
 	require.NoError(t, err)
 	return string(text)
 }
@@ -55,7 +55,7 @@ func (r role) without(path, privilege string) role {
 	return less
 }
 
-func (r role) login(c *harness.Cluster) *harness.Cluster {
+func (r role) login(c *moduletest.Cluster) *moduletest.Cluster {
 	grants := pairs{}
 	for path, privileges := range r {
 		if len(privileges) > 0 {
@@ -66,8 +66,8 @@ func (r role) login(c *harness.Cluster) *harness.Cluster {
 }
 
 // stagesOf returns a job's stages. Jobs 2 and 3 are given a template, since building one is job 1.
-func stagesOf(job string) []play.Playbook {
-	return slices.DeleteFunc(play.Jobs(), func(p play.Playbook) bool {
+func stagesOf(job string) []examples.Playbook {
+	return slices.DeleteFunc(examples.Jobs(), func(p examples.Playbook) bool {
 		return p.Job() != job || p.Name == "02-fleet" || p.Name == "03-first-boot"
 	})
 }
@@ -127,7 +127,7 @@ func checkNeeded(t *testing.T, job string, less role, path, privilege string) {
 		if apply.err == nil {
 			continue
 		}
-		failure, ok := errors.AsType[*play.Failure](apply.err)
+		failure, ok := errors.AsType[*examples.Failure](apply.err)
 		require.True(t, ok, apply.err)
 		message := failure.Error()
 		assert.Regexp(t, `^(\d problems:\n- )?`+cmp.Or(blames[privilege], `[\w.]+(, [\w.]+)*`)+": ", message, "the option")
@@ -168,7 +168,7 @@ func TestTheMediaContainerNeedsRootOnce(t *testing.T) {
 	t.Parallel()
 	p := stage("06-media-container")
 	root := p.Cluster(t, pvesim.Options{})
-	token := &harness.Cluster{Sim: root.Sim, T: t, Login: root.Env()}
+	token := &moduletest.Cluster{Sim: root.Sim, T: t, Login: root.Env()}
 	for _, check := range []bool{true, false} {
 		err := playOnce(token, p, check).err
 		for _, part := range (lines{"dev.dev0", "features", "no API token counts as root@pam", "api_password"}) {

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -27,7 +27,7 @@ var buildProgram = sync.OnceValue(func() error {
 })
 
 // idemPVE runs the real program, which must succeed, and returns what it printed on stdout and on stderr.
-func idemPVE(t *testing.T, c *harness.Cluster, input string, args ...string) (stdout, stderr string) {
+func idemPVE(t *testing.T, c *moduletest.Cluster, input string, args ...string) (stdout, stderr string) {
 	t.Helper()
 	require.NoError(t, buildProgram())
 	var out, errs strings.Builder
@@ -45,12 +45,12 @@ var todo = regexp.MustCompile(`# TODO (\S+): .*`)
 // fillIn does what a user must before a site makes new guests.
 func fillIn(site string) string {
 	return todo.ReplaceAllStringFunc(site, func(line string) string {
-		return pairs{"ostemplate": "ostemplate: " + harness.OSTemplate, "rootfs": "rootfs: local-lvm:1"}[todo.FindStringSubmatch(line)[1]]
+		return pairs{"ostemplate": "ostemplate: " + moduletest.OSTemplate, "rootfs": "rootfs: local-lvm:1"}[todo.FindStringSubmatch(line)[1]]
 	})
 }
 
 // roundTrip exports a cluster. The site must plan to nothing there, and make equivalent guests on an empty cluster.
-func roundTrip(t *testing.T, c *harness.Cluster, options pvesim.Options) (site string) {
+func roundTrip(t *testing.T, c *moduletest.Cluster, options pvesim.Options) (site string) {
 	t.Helper()
 	c.ResetRequests()
 	site, _ = idemPVE(t, c, "", "export")
@@ -63,7 +63,7 @@ func roundTrip(t *testing.T, c *harness.Cluster, options pvesim.Options) (site s
 		}
 	}
 
-	empty := harness.New(t, options).AsRoot()
+	empty := moduletest.New(t, options).AsRoot()
 	provide(t, c, empty)
 	idemPVE(t, empty, fillIn(site), "apply", "-f", "-")
 	want, have := describe(c), describe(empty)
@@ -85,7 +85,7 @@ var (
 
 // provide gives the empty cluster what guests refer to and an export does not cover: pools, mappings, files, and
 // volumes that no guest has as its own.
-func provide(t *testing.T, from, to *harness.Cluster) {
+func provide(t *testing.T, from, to *moduletest.Cluster) {
 	t.Helper()
 	to.Do("POST", "/cluster/mapping/pci", "id=gpu", "map=node=pve1,id=10de:2204,path=0000:01:00.0")
 	for _, name := range (lines{"web", "production"}) {

@@ -13,9 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
-	"idem.pve/tests/tools"
 )
 
 type recordedStep struct {
@@ -34,13 +34,13 @@ var (
 // Every state that the recordings of PVE take a guest through is exported, not only the last.
 func TestExportOfTheTranscriptsGuests(t *testing.T) {
 	t.Parallel()
-	files, err := filepath.Glob(filepath.Join(tools.Root(), "tests", "pvesim", "testdata", "transcripts", "*-*.json"))
+	files, err := filepath.Glob(filepath.Join(locate.Root(), "tests", "pvesim", "testdata", "transcripts", "*-*.json"))
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
 	for _, file := range files {
 		t.Run(strings.TrimSuffix(filepath.Base(file), ".json"), func(t *testing.T) {
 			t.Parallel()
-			c, seen := harness.New(t, pvesim.Options{}), map[string]bool{}
+			c, seen := moduletest.New(t, pvesim.Options{}), map[string]bool{}
 			for i, step := range readTranscript(t, file) {
 				if !replay(c, step) {
 					continue
@@ -66,7 +66,7 @@ func readTranscript(t *testing.T, file string) []recordedStep {
 }
 
 // replay sends a step if it may have changed a guest, as even a failure can.
-func replay(c *harness.Cluster, step recordedStep) bool {
+func replay(c *moduletest.Cluster, step recordedStep) bool {
 	if step.Method == http.MethodGet || !shapesGuests.MatchString(step.Path) || step.Status == http.StatusUnauthorized ||
 		notForRoot.MatchString(step.Reason) || step.Task != nil && notForRoot.MatchString(step.Task.ExitStatus) {
 		return false

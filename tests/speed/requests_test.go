@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -50,7 +50,7 @@ type trips []string
 
 // requireTrips runs a task with nothing to do, for real and in check mode, and requires exactly these requests.
 // None is answered before all of its trip have arrived, so the task cannot take more round trips than are listed.
-func requireTrips(t *testing.T, c *harness.Cluster, task harness.Task, want trips) {
+func requireTrips(t *testing.T, c *moduletest.Cluster, task moduletest.Task, want trips) {
 	t.Helper()
 	defer c.Intercept(nil)
 	for _, check := range []bool{false, true} {
@@ -81,10 +81,10 @@ func requireTrips(t *testing.T, c *harness.Cluster, task harness.Task, want trip
 	}
 }
 
-func apply(t *testing.T, c *harness.Cluster, tasks ...string) {
+func apply(t *testing.T, c *moduletest.Cluster, tasks ...string) {
 	t.Helper()
 	for _, task := range tasks {
-		result := c.Run(harness.Parse(task), false)
+		result := c.Run(moduletest.Parse(task), false)
 		require.False(t, result.Failed(), "%s: %s", task, result.Text("msg"))
 	}
 }
@@ -97,7 +97,7 @@ func slots(n int, format string) string {
 	return "{" + strings.Join(entries, ", ") + "}"
 }
 
-const container = "ostemplate: '" + harness.OSTemplate + "', rootfs: 'local-lvm:1'"
+const container = "ostemplate: '" + moduletest.OSTemplate + "', rootfs: 'local-lvm:1'"
 
 func byName(guestType string) trips {
 	return trips{"/cluster/resources /nodes/localhost/" + guestType, "/nodes/pve1/" + guestType + "/100/pending"}
@@ -124,15 +124,15 @@ func TestAGuestTakesThreeRequestsInTwoRoundTrips(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := harness.New(t, pvesim.Options{})
+			c := moduletest.New(t, pvesim.Options{})
 			c.Do("POST", "/pools", "poolid=team")
 			c.Do("POST", "/nodes/pve1/qemu", "vmid=900", "name=base", "scsi0=local-lvm:1")
 			task := func(identity string) string { return fmt.Sprintf("%s: {%s, %s}", tc.module, identity, tc.options) }
 			apply(t, c, task("name: web, vmid: 100"))
 			guestType := map[string]string{"vm": "qemu", "container": "lxc"}[tc.module]
-			requireTrips(t, c, harness.Parse(task("name: web")), byName(guestType))
-			requireTrips(t, c, harness.Parse(task("vmid: 100")), byVMID("pve1", guestType))
-			requireTrips(t, c, harness.Parse(task("name: web, vmid: 100, node: pve1")), byVMID("pve1", guestType))
+			requireTrips(t, c, moduletest.Parse(task("name: web")), byName(guestType))
+			requireTrips(t, c, moduletest.Parse(task("vmid: 100")), byVMID("pve1", guestType))
+			requireTrips(t, c, moduletest.Parse(task("name: web, vmid: 100, node: pve1")), byVMID("pve1", guestType))
 		})
 	}
 }
@@ -143,41 +143,41 @@ func TestADiskTakesWhatItsGuestTakes(t *testing.T) {
 		"qemu": {"vm: {name: web, vmid: 100, disks: " + slots(20, "scsi%d: 'local-lvm:1'") + "}", "slot: scsi7"},
 		"lxc":  {"container: {name: web, vmid: 100, " + container + ", mounts: {mp0: 'local-lvm:1,mp=/m'}}", "slot: mp0, path: /m"},
 	} {
-		c := harness.New(t, pvesim.Options{})
+		c := moduletest.New(t, pvesim.Options{})
 		apply(t, c, tc.guest)
-		requireTrips(t, c, harness.Parse("disk: {guest: web, storage: local-lvm, size: 1G, "+tc.disk+"}"), byName(guestType))
-		requireTrips(t, c, harness.Parse("disk: {guest: 100, storage: local-lvm, size: 1G, "+tc.disk+"}"), byVMID("pve1", guestType))
+		requireTrips(t, c, moduletest.Parse("disk: {guest: web, storage: local-lvm, size: 1G, "+tc.disk+"}"), byName(guestType))
+		requireTrips(t, c, moduletest.Parse("disk: {guest: 100, storage: local-lvm, size: 1G, "+tc.disk+"}"), byVMID("pve1", guestType))
 	}
 }
 
 func TestANameTakesOneMoreRequestForEachFurtherNode(t *testing.T) {
 	t.Parallel()
 	for _, home := range []string{"pve1", "pve3"} {
-		c := harness.New(t, pvesim.Options{Nodes: 4})
+		c := moduletest.New(t, pvesim.Options{Nodes: 4})
 		c.Do("POST", "/nodes/"+home+"/qemu", "vmid=100", "name=web")
 		for i := 1; i <= 3; i++ { // pve4 has no VM, so it is not asked
 			c.Do("POST", fmt.Sprintf("/nodes/pve%d/qemu", i), fmt.Sprintf("vmid=20%d", i), fmt.Sprintf("name=other%d", i))
 		}
 		c.SendStatistics()
-		requireTrips(t, c, harness.Parse("vm: {name: web}"),
+		requireTrips(t, c, moduletest.Parse("vm: {name: web}"),
 			trips{"/cluster/resources /nodes/localhost/qemu", "/nodes/pve2/qemu /nodes/pve3/qemu /nodes/" + home + "/qemu/100/pending"})
-		requireTrips(t, c, harness.Parse("vm: {vmid: 100}"), byVMID(home, "qemu"))
+		requireTrips(t, c, moduletest.Parse("vm: {vmid: 100}"), byVMID(home, "qemu"))
 	}
 }
 
 func TestANameThatTheIndexLacksTakesAThirdRoundTrip(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, pvesim.Options{Nodes: 2, TimeScale: 1000}) // the index is never refreshed by itself
+	c := moduletest.New(t, pvesim.Options{Nodes: 2, TimeScale: 1000}) // the index is never refreshed by itself
 	c.Do("POST", "/nodes/pve2/qemu", "vmid=100", "name=web")
-	requireTrips(t, c, harness.Parse("vm: {name: web}"), trips{"/cluster/resources /nodes/localhost/qemu", "/nodes/pve2/qemu", "/nodes/pve2/qemu/100/pending"})
+	requireTrips(t, c, moduletest.Parse("vm: {name: web}"), trips{"/cluster/resources /nodes/localhost/qemu", "/nodes/pve2/qemu", "/nodes/pve2/qemu/100/pending"})
 }
 
 func TestAnAbsentGuestTakesTwoRequests(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, pvesim.Options{})
+	c := moduletest.New(t, pvesim.Options{})
 	c.Do("POST", "/nodes/pve1/qemu", "vmid=200", "name=other") // a login that sees no guest at all also asks for its rights
-	requireTrips(t, c, harness.Parse("vm: {name: web, state: absent}"), byName("qemu")[:1])
-	requireTrips(t, c, harness.Parse("vm: {vmid: 100, state: absent}"), trips{"/cluster/resources", "/cluster/nextid"})
+	requireTrips(t, c, moduletest.Parse("vm: {name: web, state: absent}"), byName("qemu")[:1])
+	requireTrips(t, c, moduletest.Parse("vm: {vmid: 100, state: absent}"), trips{"/cluster/resources", "/cluster/nextid"})
 }
 
 func TestAFileTakesOneListing(t *testing.T) {
@@ -185,9 +185,9 @@ func TestAFileTakesOneListing(t *testing.T) {
 	iso := filepath.Join(t.TempDir(), "a.iso")
 	require.NoError(t, os.WriteFile(iso, []byte("an image"), 0o600))
 	const content, snippet = "/nodes/pve1/storage/local/content", "storage: local, content_type: snippets, name: a.yml, content: hello"
-	one, three := harness.New(t, pvesim.Options{}), harness.New(t, pvesim.Options{Nodes: 3})
+	one, three := moduletest.New(t, pvesim.Options{}), moduletest.New(t, pvesim.Options{Nodes: 3})
 	for _, tc := range []struct {
-		cluster *harness.Cluster
+		cluster *moduletest.Cluster
 		options string
 		want    trips
 	}{
@@ -202,7 +202,7 @@ func TestAFileTakesOneListing(t *testing.T) {
 	} {
 		task := "file: {" + tc.options + "}"
 		apply(t, tc.cluster, task)
-		requireTrips(t, tc.cluster, harness.Parse(task), tc.want)
+		requireTrips(t, tc.cluster, moduletest.Parse(task), tc.want)
 	}
 }
 
@@ -211,7 +211,7 @@ func TestWhatTakesMoreAndWhy(t *testing.T) {
 	for why, tc := range map[string]struct {
 		before []string
 		task   string
-		login  func(*harness.Cluster) *harness.Cluster
+		login  func(*moduletest.Cluster) *moduletest.Cluster
 		want   trips
 	}{
 		"the config masks a cloud-init password, and only the generated user data has its hash": {
@@ -232,18 +232,18 @@ func TestWhatTakesMoreAndWhy(t *testing.T) {
 			want: append(byName("qemu"), "/nodes/pve1/qemu/100/agent/network-get-interfaces"),
 		},
 		"a password, unlike a token, needs a login": {
-			task: "vm: {name: web, vmid_range: 100-100}", login: (*harness.Cluster).AsRoot,
+			task: "vm: {name: web, vmid_range: 100-100}", login: (*moduletest.Cluster).AsRoot,
 			want: slices.Concat(trips{"/access/ticket"}, byName("qemu")),
 		},
 	} {
 		t.Run(why, func(t *testing.T) {
 			t.Parallel()
-			c := harness.New(t, pvesim.Options{})
+			c := moduletest.New(t, pvesim.Options{})
 			if tc.login != nil {
 				c = tc.login(c)
 			}
 			apply(t, c, append(tc.before, tc.task)...)
-			requireTrips(t, c, harness.Parse(tc.task), tc.want)
+			requireTrips(t, c, moduletest.Parse(tc.task), tc.want)
 		})
 	}
 }
@@ -251,10 +251,10 @@ func TestWhatTakesMoreAndWhy(t *testing.T) {
 func TestNoTaskMissesAChange(t *testing.T) {
 	t.Parallel()
 	for _, identity := range []string{"name: web", "vmid: 100"} {
-		c := harness.New(t, pvesim.Options{TimeScale: 1000}) // the index is never refreshed by itself
+		c := moduletest.New(t, pvesim.Options{TimeScale: 1000}) // the index is never refreshed by itself
 		apply(t, c, "vm: {name: web, vmid: 100, cores: 2, state: started}")
 		c.SendStatistics()
-		task := harness.Parse("vm: {" + identity + ", cores: 2, state: started}")
+		task := moduletest.Parse("vm: {" + identity + ", cores: 2, state: started}")
 		c.Settled(task)
 		c.Do("POST", "/nodes/pve1/qemu/100/status/stop")
 		c.SetConfig(100, "cores", "4")

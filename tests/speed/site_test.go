@@ -20,26 +20,26 @@ import (
 	"idem.pve/internal/option"
 	"idem.pve/internal/site"
 	"idem.pve/pkg/pve"
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
-func load(t *testing.T, c *harness.Cluster, text string) *job.Job {
+func load(t *testing.T, c *moduletest.Cluster, text string) *job.Job {
 	t.Helper()
-	entry, err := json.Marshal(harness.Parse(text))
+	entry, err := json.Marshal(moduletest.Parse(text))
 	require.NoError(t, err)
-	var task harness.Task
+	var task moduletest.Task
 	decoder := json.NewDecoder(bytes.NewReader(entry))
 	decoder.UseNumber()
 	require.NoError(t, decoder.Decode(&task))
-	m := harness.Modules[slices.IndexFunc(harness.Modules, func(m *module.Module) bool { return m.Name == task.Module })]
+	m := moduletest.Modules[slices.IndexFunc(moduletest.Modules, func(m *module.Module) bool { return m.Name == task.Module })]
 	j, err := job.Load(m, task.Args, option.Input{Check: true, Getenv: func(name string) string { return c.Login[name] }})
 	require.NoError(t, err)
 	return j
 }
 
 // plan returns how many of the tasks would change something.
-func plan(t *testing.T, c *harness.Cluster, tasks ...string) (changes int) {
+func plan(t *testing.T, c *moduletest.Cluster, tasks ...string) (changes int) {
 	t.Helper()
 	c.ResetRequests()
 	entries := make([]site.Entry, len(tasks))
@@ -69,8 +69,8 @@ func numbered(n int, format string) []string {
 }
 
 // populated returns a cluster with VMs g100, g101 and so on, dealt out among its nodes.
-func populated(t *testing.T, options pvesim.Options, guests int) *harness.Cluster {
-	c := harness.New(t, options)
+func populated(t *testing.T, options pvesim.Options, guests int) *moduletest.Cluster {
+	c := moduletest.New(t, options)
 	for id := 100; id < 100+guests; id++ {
 		c.Do("POST", fmt.Sprintf("/nodes/pve%d/qemu", 1+id%options.Nodes), fmt.Sprint("vmid=", id), fmt.Sprint("name=g", id), "cores=2", "scsi0=nfs:1")
 	}
@@ -79,7 +79,7 @@ func populated(t *testing.T, options pvesim.Options, guests int) *harness.Cluste
 }
 
 // tally counts the requests by the last part of their paths.
-func tally(c *harness.Cluster) map[string]int {
+func tally(c *moduletest.Cluster) map[string]int {
 	counts := map[string]int{}
 	for _, r := range c.Requests() {
 		counts[path.Base(r.Path)]++

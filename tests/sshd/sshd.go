@@ -22,7 +22,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
 )
 
 // Server is a running sshd with SFTP. It lets in the user who runs the tests, by key.
@@ -42,7 +42,7 @@ type Server struct {
 // that wins over the defaults.
 func Start(t testing.TB, config ...string) *Server {
 	t.Helper()
-	server, err := Launch(t.Context(), tools.Need(t, "sshd"), t.TempDir(), config...)
+	server, err := Launch(t.Context(), locate.Program(t, "sshd"), t.TempDir(), config...)
 	require.NoError(t, err)
 	t.Cleanup(server.Stop)
 	return server

@@ -7,13 +7,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"idem.pve/tests/locate"
 	"idem.pve/tests/sshd"
-	"idem.pve/tests/tools"
 )
 
 func TestLoginGetsAPrivateHome(t *testing.T) {
 	server := sshd.Start(t)
-	out, err := exec.CommandContext(t.Context(), tools.Need(t, "ssh"), "-F", "none", "-i", server.KeyFile,
+	out, err := exec.CommandContext(t.Context(), locate.Program(t, "ssh"), "-F", "none", "-i", server.KeyFile,
 		"-o", "UserKnownHostsFile="+server.KnownHosts, "-o", "StrictHostKeyChecking=yes", "-o", "BatchMode=yes",
 		"-p", strconv.Itoa(server.Port), server.User+"@"+server.Host, "echo ~").CombinedOutput()
 	require.NoError(t, err, string(out))

@@ -13,7 +13,7 @@ import (
 
 	"idem.pve/internal/manual"
 	"idem.pve/internal/option"
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
 )
 
 // collection generates the files in a folder from which Ansible can load them as idem.pve.
@@ -24,7 +24,7 @@ func collection(t *testing.T) (root string, command func(name string, args ...st
 	path := t.TempDir()
 	require.NoError(t, os.CopyFS(filepath.Join(path, "ansible_collections", "idem", "pve"), os.DirFS(filepath.Join(root, "collection"))))
 	return root, func(name string, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), tools.Need(t, name), args...)
+		cmd := exec.CommandContext(t.Context(), locate.Program(t, name), args...)
 		cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "ANSIBLE_COLLECTIONS_PATH="+path, "LC_ALL=C.UTF-8", "NO_COLOR=1")
 		return cmd
 	}

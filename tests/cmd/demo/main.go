@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/term"
 
-	"idem.pve/tests/rig"
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/realansible"
 )
 
 func main() {
@@ -27,14 +27,14 @@ func main() {
 func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	root := tools.Root()
+	root := locate.Root()
 	dir, err := os.MkdirTemp("", "idem-pve-demo")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
 
-	sim, err := rig.StartSimulator(ctx, filepath.Join(root, "bin", "pvesim"), dir)
+	sim, err := realansible.StartSimulator(ctx, filepath.Join(root, "bin", "pvesim"), dir)
 	if err != nil {
 		return err
 	}
@@ -44,9 +44,9 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	ansible := rig.Ansible{Bin: filepath.Dir(playbook), Collections: filepath.Join(root, "build"), Dir: dir, Echo: os.Stdout}
+	ansible := realansible.Ansible{Bin: filepath.Dir(playbook), Collections: filepath.Join(root, "build"), Dir: dir, Echo: os.Stdout}
 	if term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" {
 		ansible.Env = []string{"ANSIBLE_FORCE_COLOR=1"}
 	}
-	return rig.Converge(ctx, ansible, sim, rig.Scenarios(root, sim)...)
+	return realansible.Converge(ctx, ansible, sim, realansible.Scenarios(root, sim)...)
 }

@@ -11,8 +11,8 @@ import (
 	"os/signal"
 	"path/filepath"
 
-	"idem.pve/tests/rig"
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/realansible"
 )
 
 func main() {
@@ -25,7 +25,7 @@ func main() {
 func run(targets []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	root := tools.Root()
+	root := locate.Root()
 	dir, err := os.MkdirTemp("", "idem-pve-integration")
 	if err != nil {
 		return err
@@ -36,12 +36,12 @@ func run(targets []string) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		fmt.Println("Testing on the simulator, since there is no tests/integration/integration_config.yml.")
-		sim, err := rig.StartSimulator(ctx, filepath.Join(root, "bin", "pvesim"), dir)
+		sim, err := realansible.StartSimulator(ctx, filepath.Join(root, "bin", "pvesim"), dir)
 		if err != nil {
 			return err
 		}
 		defer sim.Stop()
-		if config, err = rig.IntegrationConfig(sim); err != nil {
+		if config, err = realansible.IntegrationConfig(sim); err != nil {
 			return err
 		}
 	case err != nil:
@@ -50,9 +50,9 @@ func run(targets []string) error {
 		fmt.Println("Testing on the PVE that tests/integration/integration_config.yml names.")
 	}
 
-	ansible := rig.Ansible{
+	ansible := realansible.Ansible{
 		Bin: filepath.Join(root, ".tools", "ansible", "bin"), Collections: filepath.Join(root, "build"), Dir: dir, Echo: os.Stdout,
 	}
-	_, err = rig.Integration(ctx, ansible, config, targets...)
+	_, err = realansible.Integration(ctx, ansible, config, targets...)
 	return err
 }

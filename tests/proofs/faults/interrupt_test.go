@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/proofs/internal/fork"
 	"idem.pve/tests/pvesim"
 )
@@ -27,7 +27,7 @@ func TestAnInterruptOrATimeoutNamesTheTaskThatStillRuns(t *testing.T) {
 			const text = "container: {name: h, clone: {source: g}}"
 			// The first process started the task. The second finds the lock, and waits for the task behind it.
 			for _, polls := range []string{"/status", "/tasks"} {
-				task := harness.Parse(text)
+				task := moduletest.Parse(text)
 				if signal == nil {
 					task.Args["timeout"] = 1
 				}
@@ -59,7 +59,7 @@ func TestTheDebugSwitchLogsEachRequestWithItsTime(t *testing.T) {
 	w.Login = maps.Clone(w.Login)
 	w.Login["IDEM_PVE_DEBUG"] = "1"
 	w.ResetRequests()
-	lines, _ := fork.Run(w.Cluster, harness.Parse("disk: {guest: g, slot: scsi1, storage: nfs, size: 1G}"))["debug"].([]any)
+	lines, _ := fork.Run(w.Cluster, moduletest.Parse("disk: {guest: g, slot: scsi1, storage: nfs, size: 1G}"))["debug"].([]any)
 	var logged, served []string
 	for _, line := range lines {
 		words := strings.Fields(line.(string))

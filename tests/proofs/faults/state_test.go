@@ -13,14 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"idem.pve/pkg/idem"
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
 // A witness describes a cluster so that two that had the same done to them read the same. What PVE makes up, such as
 // a MAC or a new volume's contents, it calls after the place where it first saw it. So a value that was replaced shows.
 type witness struct {
-	*harness.Cluster
+	*moduletest.Cluster
 	dataDir string
 	names   map[string]string
 	places  map[string]int
@@ -46,7 +46,7 @@ func (w *witness) guests() (lines []string) {
 	rows, _ := w.Do("GET", "/cluster/resources", "type=vm").([]any)
 	for _, row := range rows {
 		fields, _ := row.(map[string]any)
-		pools[harness.Result(fields).Text("vmid")] = harness.Result(fields).Text("pool")
+		pools[moduletest.Result(fields).Text("vmid")] = moduletest.Result(fields).Text("pool")
 	}
 	guests, volumes, used := w.Guests(), w.Volumes(), map[pvesim.Volume]bool{}
 	slices.SortStableFunc(guests, func(a, b pvesim.Guest) int { return strings.Compare(a.Name, b.Name) })

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -18,16 +18,16 @@ func given(t *testing.T, task string) *witness {
 	return drill("", task).start(t)
 }
 
-func (w *witness) succeeds(text string) harness.Result {
+func (w *witness) succeeds(text string) moduletest.Result {
 	w.T.Helper()
-	result := w.run(harness.Parse(text))
+	result := w.run(moduletest.Parse(text))
 	require.False(w.T, result.Failed(), result.Text("msg"))
 	return result
 }
 
-func (w *witness) fails(text string, parts ...string) harness.Result {
+func (w *witness) fails(text string, parts ...string) moduletest.Result {
 	w.T.Helper()
-	result := w.run(harness.Parse(text))
+	result := w.run(moduletest.Parse(text))
 	require.True(w.T, result.Failed(), "%s succeeded", text)
 	for _, part := range parts {
 		require.Contains(w.T, result.Text("msg"), part)
@@ -70,7 +70,7 @@ func TestALockWithoutATaskIsReported(t *testing.T) {
 		t.Parallel()
 		w := given(t, container100+"}")
 		w.SetConfig(100, "lock", "backup")
-		w.Settled(harness.Parse(container100 + "}"))
+		w.Settled(moduletest.Parse(container100 + "}"))
 		result := w.fails("container: {name: g, cores: 2}", "is locked (backup)", "seems to have died", "`pct unlock 100` on pve1")
 		require.NotContains(t, result.Text("msg"), "destroy")
 		require.Empty(t, w.Writes())
@@ -184,7 +184,7 @@ func TestATokenWithoutRightsIsNoProofThatAGuestIsGone(t *testing.T) {
 func TestARemovalWaitsForTheGuestThatAKilledRunIsMaking(t *testing.T) {
 	t.Parallel()
 	w := given(t, vm100+"}")
-	_, struck := w.disturb(harness.Parse("vm: {name: h, node: pve1, "+oneDisk+"}"), point{request: "POST/nodes/pve1/qemu"}, fault{inject: pvesim.HoldTask, kill: true})
+	_, struck := w.disturb(moduletest.Parse("vm: {name: h, node: pve1, "+oneDisk+"}"), point{request: "POST/nodes/pve1/qemu"}, fault{inject: pvesim.HoldTask, kill: true})
 	require.True(t, struck)
 	w.releaseOnceAwaited()
 	require.Equal(t, []string{"delete"}, w.succeeds("vm: {name: h, state: absent}").Steps())
@@ -195,7 +195,7 @@ func TestARemovalWaitsForTheGuestThatAKilledRunIsMaking(t *testing.T) {
 func TestWhatAKillLeaves(t *testing.T) {
 	t.Parallel()
 	kill := func(w *witness, task, request string, nth int) {
-		_, struck := w.disturb(harness.Parse(task), point{request: fmt.Sprintf(request, "/nodes/pve1/lxc/100"), nth: nth},
+		_, struck := w.disturb(moduletest.Parse(task), point{request: fmt.Sprintf(request, "/nodes/pve1/lxc/100"), nth: nth},
 			fault{inject: pvesim.Status595, kill: true, signal: true})
 		require.True(w.T, struck)
 	}
@@ -204,7 +204,7 @@ func TestWhatAKillLeaves(t *testing.T) {
 		w := given(t, container100+"}")
 		const task = "disk: {guest: g, slot: mp0, state: absent}"
 		kill(w, task, "PUT%s/config", 1)
-		w.Settled(harness.Parse(task))
+		w.Settled(moduletest.Parse(task))
 		require.Equal(t, "local-lvm:vm-100-disk-1", w.Config(100)["unused0"])
 		w.succeeds("disk: {guest: g, slot: unused0, state: absent}")
 		require.Len(t, w.Volumes(), 1)

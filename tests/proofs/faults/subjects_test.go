@@ -6,16 +6,16 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
-	"idem.pve/tests/play"
+	"idem.pve/tests/examples"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
 // A subject is a sequence of tasks, and the cluster on which it begins.
 type subject struct {
 	name    string
-	cluster func(testing.TB, pvesim.Options) *harness.Cluster
-	play    func(*harness.Cluster, play.Runner) error
+	cluster func(testing.TB, pvesim.Options) *moduletest.Cluster
+	play    func(*moduletest.Cluster, examples.Runner) error
 }
 
 func (s subject) start(t *testing.T) *witness {
@@ -27,13 +27,13 @@ func (s subject) start(t *testing.T) *witness {
 
 const (
 	oneDisk  = "disks: {scsi0: {storage: local-lvm, size: 1G}}"
-	oneMount = "ostemplate: '" + harness.OSTemplate + "', rootfs: {storage: local-lvm, size: 1G}, " +
+	oneMount = "ostemplate: '" + moduletest.OSTemplate + "', rootfs: {storage: local-lvm, size: 1G}, " +
 		"mounts: {mp0: {storage: local-lvm, size: 1G, path: /a}}"
 )
 
 // subjects returns the examples, and a drill for each kind of write that they might not send.
 func subjects() (all []subject) {
-	for _, p := range play.All() {
+	for _, p := range examples.All() {
 		all = append(all, subject{p.Name, p.Cluster, p.Play})
 	}
 	const vm, container = "vm: {name: g, node: pve1, " + oneDisk, "container: {name: g, node: pve1, " + oneMount
@@ -53,7 +53,7 @@ func subjects() (all []subject) {
 		drill("destroy-a-container", container+", state: started, protection: true}", "container: {name: g, state: absent, protection: false}"),
 		drill("destroy-a-vm", vm+", state: started}", "vm: {name: g, state: absent}"),
 		drill("take-a-mount", container+"}",
-			"container: {name: h, node: pve1, ostemplate: '"+harness.OSTemplate+"', rootfs: 'nfs:1', mounts: {mp0: {take_from: {guest: g, slot: mp0}}}}"),
+			"container: {name: h, node: pve1, ostemplate: '"+moduletest.OSTemplate+"', rootfs: 'nfs:1', mounts: {mp0: {take_from: {guest: g, slot: mp0}}}}"),
 		drill("migrate-a-container", container+", state: started}", "container: {name: g, node: pve2, migrate: true, allow: [restart]}"),
 		drill("remove-a-file", vm+"}", "file: {storage: local, node: pve1, name: debian-12.iso, state: absent}"),
 	)
@@ -63,16 +63,16 @@ func subjects() (all []subject) {
 func drill(name, given string, tasks ...string) subject {
 	return subject{
 		name: name,
-		cluster: func(t testing.TB, options pvesim.Options) *harness.Cluster {
+		cluster: func(t testing.TB, options pvesim.Options) *moduletest.Cluster {
 			options.Nodes = 2
-			c := harness.New(t, options)
-			result := c.Run(harness.Parse(given), false)
+			c := moduletest.New(t, options)
+			result := c.Run(moduletest.Parse(given), false)
 			require.False(t, result.Failed(), result.Text("msg"))
 			return c
 		},
-		play: func(_ *harness.Cluster, run play.Runner) error {
+		play: func(_ *moduletest.Cluster, run examples.Runner) error {
 			for _, text := range tasks {
-				if result := run(harness.Parse(text)); result.Failed() {
+				if result := run(moduletest.Parse(text)); result.Failed() {
 					return errors.New(result.Text("msg"))
 				}
 			}

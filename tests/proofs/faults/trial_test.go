@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/proofs/internal/fork"
 	"idem.pve/tests/pvesim"
 )
@@ -42,7 +42,7 @@ func describe(r pvesim.Request) string { return r.Method + taskNumbers.ReplaceAl
 type baseline struct {
 	points     []point
 	startsTask map[point]bool
-	results    []harness.Result // these by task
+	results    []moduletest.Result // these by task
 	writes     []int
 	boots      []int
 	states     []string
@@ -50,7 +50,7 @@ type baseline struct {
 
 func (s subject) record(t *testing.T) *baseline {
 	w, b := s.start(t), &baseline{startsTask: map[point]bool{}}
-	require.NoError(t, s.play(w.Cluster, func(task harness.Task) harness.Result {
+	require.NoError(t, s.play(w.Cluster, func(task moduletest.Task) moduletest.Result {
 		result := w.run(task)
 		seen, requests := map[string]int{}, w.Requests()
 		for i, r := range requests {
@@ -68,11 +68,11 @@ func (s subject) record(t *testing.T) *baseline {
 	return b
 }
 
-func (w *witness) run(task harness.Task) harness.Result {
+func (w *witness) run(task moduletest.Task) moduletest.Result {
 	ctx, cancel := context.WithTimeout(w.T.Context(), hung)
 	defer cancel()
 	w.ResetRequests()
-	return harness.Run(ctx, w.Login, task, false)
+	return moduletest.Run(ctx, w.Login, task, false)
 }
 
 // A fault is what happens at a point.
@@ -106,7 +106,7 @@ var faults = []fault{
 }
 
 // disturb runs a task with a fault at one of its requests, and reports whether it sent that request.
-func (w *witness) disturb(task harness.Task, at point, f fault) (result harness.Result, struck bool) {
+func (w *witness) disturb(task moduletest.Task, at point, f fault) (result moduletest.Result, struck bool) {
 	ctx, cancel := context.WithTimeout(w.T.Context(), hung)
 	defer cancel()
 	var mu sync.Mutex
@@ -135,7 +135,7 @@ func (w *witness) disturb(task harness.Task, at point, f fault) (result harness.
 		mu.Unlock()
 		result = process.Result()
 	} else {
-		result = harness.Run(ctx, w.Login, task, false)
+		result = moduletest.Run(ctx, w.Login, task, false)
 	}
 	mu.Lock()
 	hit := struck
@@ -153,10 +153,10 @@ func (w *witness) disturb(task harness.Task, at point, f fault) (result harness.
 // try plays a subject with one fault, and reports whether that took effect.
 func (s subject) try(t *testing.T, b *baseline, at point, f fault) bool {
 	w, next := s.start(t), 0
-	var result harness.Result
-	var disturbed harness.Task
+	var result moduletest.Result
+	var disturbed moduletest.Task
 	var struck bool
-	err := s.play(w.Cluster, func(task harness.Task) harness.Result {
+	err := s.play(w.Cluster, func(task moduletest.Task) moduletest.Result {
 		if next++; next-1 < at.task {
 			defer w.guests()
 			defer w.Idle()
@@ -164,7 +164,7 @@ func (s subject) try(t *testing.T, b *baseline, at point, f fault) bool {
 		}
 		disturbed = task
 		result, struck = w.disturb(task, at, f)
-		return harness.Result{"failed": true} // which ends the play
+		return moduletest.Result{"failed": true} // which ends the play
 	})
 	require.NotNil(t, result, "an earlier task failed: %v", err)
 	require.True(t, struck || at.isRead(), "the write was not sent") // how often a wait reads depends on the clock
@@ -188,7 +188,7 @@ func (s subject) try(t *testing.T, b *baseline, at point, f fault) bool {
 	}
 	sent = append(sent, "and in the rerun:")
 	next = 0
-	require.NoError(t, s.play(w.Cluster, func(task harness.Task) harness.Result {
+	require.NoError(t, s.play(w.Cluster, func(task moduletest.Task) moduletest.Result {
 		if f.inject == pvesim.HoldTask {
 			w.releaseOnceAwaited()
 		}
@@ -221,7 +221,7 @@ func (w *witness) releaseOnceAwaited() {
 
 // followRemedies does what a result says about the locks that a dead worker has left, which must be something.
 // It reports whether any remain: a container's clone also locks its source, which shows only on the next try.
-func (w *witness) followRemedies(result harness.Result) bool {
+func (w *witness) followRemedies(result moduletest.Result) bool {
 	w.Idle()
 	said, locked, named := result.Text("msg")+result.Text("warnings"), 0, 0
 	for _, g := range w.Guests() {

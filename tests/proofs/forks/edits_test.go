@@ -12,20 +12,20 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/proofs/internal/fork"
 	"idem.pve/tests/pvesim"
 )
 
 // twoOfEach has VMs 100 and 101 and containers 200 and 201, all stopped, on the first of two nodes.
 func twoOfEach(t *testing.T) *track {
-	c := &track{Cluster: harness.New(t, pvesim.Options{Nodes: 2})}
+	c := &track{Cluster: moduletest.New(t, pvesim.Options{Nodes: 2})}
 	c.byHand(
 		"POST qemu vmid=100 name=vm net0=virtio=BC:24:11:00:00:01,bridge=vmbr0 scsi0=local-lvm:1 scsi1=local-lvm:1",
 		"POST qemu vmid=101 name=heir",
-		"POST lxc vmid=200 hostname=ct ostemplate="+harness.OSTemplate+" rootfs=local-lvm:1 mp0=local-lvm:1,mp=/a "+
+		"POST lxc vmid=200 hostname=ct ostemplate="+moduletest.OSTemplate+" rootfs=local-lvm:1 mp0=local-lvm:1,mp=/a "+
 			"net0=name=eth0,bridge=vmbr0,hwaddr=BC:24:11:00:00:02",
-		"POST lxc vmid=201 hostname=heir ostemplate="+harness.OSTemplate+" rootfs=local-lvm:1",
+		"POST lxc vmid=201 hostname=heir ostemplate="+moduletest.OSTemplate+" rootfs=local-lvm:1",
 		"POST /pools poolid=a",
 	)
 	return c
@@ -48,7 +48,7 @@ func (c *track) byHand(requests ...string) {
 }
 
 // overtaken runs a task in a process, and has somebody else act just before the first request that matches.
-func (c *track) overtaken(text, request string, act func()) harness.Result {
+func (c *track) overtaken(text, request string, act func()) moduletest.Result {
 	var once sync.Once
 	pattern, acted := regexp.MustCompile(request), make(chan struct{})
 	c.Intercept(func(r pvesim.Request) pvesim.Fault {
@@ -57,7 +57,7 @@ func (c *track) overtaken(text, request string, act func()) harness.Result {
 		}
 		return pvesim.None
 	})
-	result := fork.Run(c.Cluster, harness.Parse(text))
+	result := fork.Run(c.Cluster, moduletest.Parse(text))
 	c.Intercept(nil)
 	select {
 	case <-acted:
@@ -197,7 +197,7 @@ func TestAnEditBetweenOurReadAndOurWriteIsKept(t *testing.T) {
 			}
 			assert.ElementsMatch(t, dataOf(contents), dataOf(c.Volumes()), "the volumes' contents")
 			if tc.refusal == "" {
-				c.Settled(harness.Parse(tc.task))
+				c.Settled(moduletest.Parse(tc.task))
 			}
 		})
 	}
@@ -213,14 +213,14 @@ func dataOf(volumes []pvesim.Volume) (data []string) {
 // A VMID that comes free while one fork is between its read and its write must not lead a second to make a twin.
 func TestNoTwinWhenALowerVMIDComesFree(t *testing.T) {
 	t.Parallel()
-	c := &track{Cluster: harness.New(t, pvesim.Options{})}
+	c := &track{Cluster: moduletest.New(t, pvesim.Options{})}
 	c.byHand("POST qemu vmid=100 name=old")
 	const text = "vm: {name: g}"
-	var second harness.Result
+	var second moduletest.Result
 	first := c.overtaken(text, http.MethodPost, func() {
 		c.Intercept(nil)
 		c.byHand("DELETE qemu/100")
-		second = harness.Run(t.Context(), c.Login, harness.Parse(text), false)
+		second = moduletest.Run(t.Context(), c.Login, moduletest.Parse(text), false)
 	})
 	require.False(t, first.Failed() || second.Failed(), first.Text("msg")+second.Text("msg"))
 	c.holds(0, "g")
@@ -229,7 +229,7 @@ func TestNoTwinWhenALowerVMIDComesFree(t *testing.T) {
 
 func TestAGuestThatIsFinishedBetweenTwoOfOurReads(t *testing.T) {
 	t.Parallel()
-	c := &track{Cluster: harness.New(t, pvesim.Options{})}
+	c := &track{Cluster: moduletest.New(t, pvesim.Options{})}
 	c.byHand("POST /pools poolid=a")
 	result := c.overtaken("vm: {name: g, pool: a}", "GET /nodes/localhost/qemu", func() {
 		assert.Eventually(t, func() bool {

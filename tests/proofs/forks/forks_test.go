@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 func TestFiftyCreateFiftyGuests(t *testing.T) {
@@ -146,7 +146,7 @@ func TestFiveRunTheSameTask(t *testing.T) {
 			c.given(tc.given...)
 			results := c.race(numbered(5, tc.task))
 			c.holds(tc.volumes, tc.guests...)
-			require.True(c.T, slices.ContainsFunc(results, harness.Result.Changed), "one of them must report the change")
+			require.True(c.T, slices.ContainsFunc(results, moduletest.Result.Changed), "one of them must report the change")
 			if strings.HasPrefix(name, "restart") { // a reboot takes no digest, so a late fork may add one of its own
 				require.GreaterOrEqual(c.T, c.guest("g").Starts, tc.starts)
 				require.True(c.T, c.guest("g").Running)
@@ -164,7 +164,7 @@ func TestFiveRunTheSameTask(t *testing.T) {
 		c.holds(1, "g")
 	})
 	rounds(t, "fetch a file", func(c *track) {
-		results := c.race(slices.Repeat([]harness.Task{task("file: {storage: local, url: '%s/netinst.iso'}", c.Login["PVESIM_FILES_URL"])}, 5))
+		results := c.race(slices.Repeat([]moduletest.Task{task("file: {storage: local, url: '%s/netinst.iso'}", c.Login["PVESIM_FILES_URL"])}, 5))
 		require.Equal(c.T, "local:iso/netinst.iso", results[0].Text("volume"))
 		require.Len(c.T, c.Do("GET", "/nodes/pve1/storage/local/content", "content=iso"), 2, "it and the one that was there")
 	})

@@ -14,23 +14,23 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/proofs/internal/fork"
 	"idem.pve/tests/pvesim"
 )
 
 func TestMain(m *testing.M) { fork.Main(m) }
 
-const newContainer = "ostemplate: '" + harness.OSTemplate + "', rootfs: {storage: local-lvm, size: 1G}"
+const newContainer = "ostemplate: '" + moduletest.OSTemplate + "', rootfs: {storage: local-lvm, size: 1G}"
 
-func task(format string, args ...any) harness.Task {
-	return harness.Parse(fmt.Sprintf(format, args...))
+func task(format string, args ...any) moduletest.Task {
+	return moduletest.Parse(fmt.Sprintf(format, args...))
 }
 
 // numbered returns n tasks, with 1 to n in the place of #.
-func numbered(n int, text string) (tasks []harness.Task) {
+func numbered(n int, text string) (tasks []moduletest.Task) {
 	for i := 1; i <= n; i++ {
-		tasks = append(tasks, harness.Parse(strings.ReplaceAll(text, "#", fmt.Sprint(i))))
+		tasks = append(tasks, moduletest.Parse(strings.ReplaceAll(text, "#", fmt.Sprint(i))))
 	}
 	return tasks
 }
@@ -43,7 +43,7 @@ func roundsOn(t *testing.T, nodes int, name string, round func(c *track)) {
 		options.Nodes = nodes
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			round(&track{Cluster: harness.New(t, options), inStep: inStep})
+			round(&track{Cluster: moduletest.New(t, options), inStep: inStep})
 		})
 	}
 	run(name, true, pvesim.Options{TaskTime: 50 * time.Millisecond})
@@ -56,7 +56,7 @@ func roundsOn(t *testing.T, nodes int, name string, round func(c *track)) {
 
 // A track is a cluster on which forks race.
 type track struct {
-	*harness.Cluster
+	*moduletest.Cluster
 	// inStep holds every fork's first write until all have sent theirs, so that all have planned from the same state.
 	inStep bool
 }
@@ -64,13 +64,13 @@ type track struct {
 func (c *track) given(tasks ...string) {
 	c.T.Helper()
 	for _, text := range tasks {
-		result := c.Run(harness.Parse(text), false)
+		result := c.Run(moduletest.Parse(text), false)
 		require.False(c.T, result.Failed(), result.Text("msg"))
 	}
 }
 
 // race runs the tasks at once. All must succeed, and leave nothing for any of them to do.
-func (c *track) race(tasks []harness.Task) []harness.Result {
+func (c *track) race(tasks []moduletest.Task) []moduletest.Result {
 	c.T.Helper()
 	var mu sync.Mutex
 	waitingFor, all := len(tasks), make(chan struct{})
@@ -88,7 +88,7 @@ func (c *track) race(tasks []harness.Task) []harness.Result {
 		}
 		return pvesim.None
 	})
-	results := make([]harness.Result, len(tasks))
+	results := make([]moduletest.Result, len(tasks))
 	var forks sync.WaitGroup
 	for i, task := range tasks {
 		process := fork.Start(c.Cluster, task)

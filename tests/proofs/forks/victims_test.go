@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/proofs/internal/fork"
 	"idem.pve/tests/pvesim"
 )
@@ -52,7 +52,7 @@ func TestADestructionHasOneVictim(t *testing.T) {
 				}
 				return pvesim.None
 			})
-			result := fork.Run(c.Cluster, harness.Parse(tc.task))
+			result := fork.Run(c.Cluster, moduletest.Parse(tc.task))
 			require.True(t, acted.Load(), result.Text("msg"))
 			require.Equal(t, tc.refusal != "", result.Failed(), result.Text("msg"))
 			require.Contains(t, result.Text("msg"), tc.refusal)
@@ -89,7 +89,7 @@ func TestADestructionThatWasOvertakenSparesTheNextGuest(t *testing.T) {
 					}
 					return pvesim.None
 				})
-				result := fork.Run(c.Cluster, harness.Parse(task))
+				result := fork.Run(c.Cluster, moduletest.Parse(task))
 				require.Contains(t, result.Text("msg"), "may be a new guest")
 				require.ElementsMatch(t, dataOf(theirs()), dataOf(c.Volumes()), "the volumes' contents")
 			})
@@ -123,7 +123,7 @@ func TestADestructionThatDidNotRunIsTriedAgain(t *testing.T) {
 				}
 				return pvesim.None
 			})
-			result := fork.Run(c.Cluster, harness.Parse("vm: {name: vm, state: absent}"))
+			result := fork.Run(c.Cluster, moduletest.Parse("vm: {name: vm, state: absent}"))
 			require.False(t, result.Failed(), result.Text("msg"))
 			require.Nil(t, c.Config(100))
 		})

@@ -17,7 +17,7 @@ import (
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
 	"idem.pve/internal/spec"
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 var seeds = []string{
@@ -51,7 +51,7 @@ func FuzzDecode(f *testing.F) {
 		return args
 	}
 	f.Fuzz(func(t *testing.T, text []byte, check bool) {
-		for _, m := range harness.Modules {
+		for _, m := range moduletest.Modules {
 			if values, err := validate(t, m, read(text), check); err == nil {
 				again, err := job.Options(m).Decode(read([]byte(asJSON(values))), option.Input{Check: check})
 				require.NoError(t, err)
@@ -64,11 +64,11 @@ func FuzzDecode(f *testing.F) {
 // A file that is refused is named, and each entry of one that is read has a line.
 func FuzzSpec(f *testing.F) {
 	for i, seed := range seeds {
-		f.Add("- " + harness.Modules[i%len(harness.Modules)].Name + ": " + seed)
+		f.Add("- " + moduletest.Modules[i%len(moduletest.Modules)].Name + ": " + seed)
 	}
 	f.Add("\ufeff---\r\n- vm: &a\r\n    name: a\r\n    description: |\r\n      text\r\n- container: {<<: *a, onboot: yes}\r\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, modules := range [][]*module.Module{harness.Modules, harness.Modules[:1]} {
+		for _, modules := range [][]*module.Module{moduletest.Modules, moduletest.Modules[:1]} {
 			entries, err := spec.Read(strings.NewReader(text), "site.yml", ".", modules)
 			if err != nil {
 				require.True(t, strings.HasPrefix(err.Error(), "site.yml:"), err)
@@ -87,7 +87,7 @@ func FuzzAssign(f *testing.F) {
 		f.Add(seeds[i], argument)
 	}
 	f.Fuzz(func(t *testing.T, text, argument string) {
-		for _, m := range harness.Modules {
+		for _, m := range moduletest.Modules {
 			entries, _ := spec.Read(strings.NewReader(text), "spec.yml", ".", []*module.Module{m})
 			if len(entries) == 0 || entries[0].Assign(job.Options(m), []string{argument}) != nil {
 				continue

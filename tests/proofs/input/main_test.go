@@ -17,14 +17,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"idem.pve/internal/cli"
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
 func soak() bool { return os.Getenv("IDEM_SOAK") != "" }
 
 func TestMain(m *testing.M) {
-	testscript.Main(isolated{m}, map[string]func(){"idem-pve": func() { os.Exit(cli.Main("idem-pve", harness.Modules...)) }})
+	testscript.Main(isolated{m}, map[string]func(){"idem-pve": func() { os.Exit(cli.Main("idem-pve", moduletest.Modules...)) }})
 }
 
 // isolated keeps the tests away from the user's cache and SSH agent.
@@ -47,9 +47,9 @@ type output struct {
 
 func (o output) all() string { return o.stdout + o.stderr }
 
-func (o output) result(t testing.TB) harness.Result {
+func (o output) result(t testing.TB) moduletest.Result {
 	t.Helper()
-	var result harness.Result
+	var result moduletest.Result
 	require.NoError(t, json.Unmarshal([]byte(o.stdout), &result), o.all())
 	return result
 }
@@ -117,11 +117,11 @@ func requireClear(t *testing.T, message string, parts ...string) {
 }
 
 // furnished starts a cluster with the VM web (100) and the container app (200).
-func furnished(t *testing.T) *harness.Cluster {
+func furnished(t *testing.T) *moduletest.Cluster {
 	t.Helper()
-	c := harness.New(t, pvesim.Options{})
+	c := moduletest.New(t, pvesim.Options{})
 	c.Do("POST", "/nodes/pve1/qemu", "vmid=100", "name=web", "scsi0=local-lvm:1", "net0=virtio,bridge=vmbr0", "ide2=local-lvm:cloudinit")
-	c.Do("POST", "/nodes/pve1/lxc", "vmid=200", "hostname=app", "ostemplate="+harness.OSTemplate, "rootfs=local-lvm:1",
+	c.Do("POST", "/nodes/pve1/lxc", "vmid=200", "hostname=app", "ostemplate="+moduletest.OSTemplate, "rootfs=local-lvm:1",
 		"mp0=local-lvm:1,mp=/data", "net0=name=eth0,bridge=vmbr0")
 	return c
 }

@@ -10,7 +10,7 @@ import (
 
 	"idem.pve/internal/job"
 	"idem.pve/internal/option"
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 // Each message has the option, the cause and the remedy. The rest of each task would change something.
@@ -59,7 +59,7 @@ func TestMistakesAreToldBeforeAnyWrite(t *testing.T) {
 		`file: {force: sure}`:                                   {"force: ", "sure", "true or false"},
 		`file: {api_port: https}`:                               {"api_port: ", "https", "whole number"},
 	} {
-		task := harness.Parse(text)
+		task := moduletest.Parse(text)
 		for name, apply := range frontEnds {
 			t.Run(name+"/"+text, func(t *testing.T) {
 				c.ResetRequests()
@@ -75,9 +75,9 @@ func TestWhatYAMLMadeANumber(t *testing.T) {
 	t.Parallel()
 	c := furnished(t).AsRoot()
 	for _, module := range []string{"vm", "container"} {
-		c.Refused(harness.Parse(module+`: {name: x, networks: {net0: {mac: 41135085296}}}`), false, "networks.net0.mac: ", "quote it")
+		c.Refused(moduletest.Parse(module+`: {name: x, networks: {net0: {mac: 41135085296}}}`), false, "networks.net0.mac: ", "quote it")
 	}
-	c.Refused(harness.Parse(`container: {name: app, dev: {dev0: {path: /dev/fuse, mode: 432}}}`), false, "dev.dev0.mode: ", "quote it")
+	c.Refused(moduletest.Parse(`container: {name: app, dev: {dev0: {path: /dev/fuse, mode: 432}}}`), false, "dev.dev0.mode: ", "quote it")
 
 	out := program(t, c.Login, "name: app\nnetworks:\n  net0: {mac: 52:54:00:12:34:56}\ndev:\n  dev0: {path: /dev/fuse, mode: 0660}", "container", "apply", "-f", "-")
 	require.Zero(t, out.status, out.all())
@@ -153,7 +153,7 @@ func TestTheLargestGuestIsWithinTheLimits(t *testing.T) {
 	c := furnished(t)
 	mounts := repeated(`"mp%d": {"storage": "nfs", "size": "1G", "path": "/srv/volume-%[1]d", "backup": true, "mountoptions": ["noatime", "nodev"]}`, 256)
 	for _, form := range []string{"{" + mounts + "}", asJSON("{" + mounts + "}")} {
-		out := program(t, c.Login, `{"name": "big", "ostemplate": "`+harness.OSTemplate+`", "rootfs": "nfs:1", "mounts": `+form+"}", "container", "plan", "-f", "-")
+		out := program(t, c.Login, `{"name": "big", "ostemplate": "`+moduletest.OSTemplate+`", "rootfs": "nfs:1", "mounts": `+form+"}", "container", "plan", "-f", "-")
 		assert.Zero(t, out.status, out.stderr)
 		assert.Contains(t, out.stdout, "mounts.mp255.path: /srv/volume-255")
 	}

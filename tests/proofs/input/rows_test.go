@@ -11,7 +11,7 @@ import (
 	"idem.pve/internal/job"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 // walk visits each row that a user can give, with a slot that has it.
@@ -40,15 +40,15 @@ func walk(table option.Table, path []string, visit func(path []string, o *option
 }
 
 // taskWith returns the module's valid task with a value at a path.
-func taskWith(m *module.Module, path []string, value any) harness.Task {
+func taskWith(m *module.Module, path []string, value any) moduletest.Task {
 	for _, name := range slices.Backward(path[1:]) {
 		value = map[string]any{name: value}
 	}
-	return harness.Task{Module: m.Name, Args: with(validTasks[m.Name], map[string]any{path[0]: value})}
+	return moduletest.Task{Module: m.Name, Args: with(validTasks[m.Name], map[string]any{path[0]: value})}
 }
 
 // load validates a task, and connects to nothing.
-func load(m *module.Module, task harness.Task) string {
+func load(m *module.Module, task moduletest.Task) string {
 	j, err := job.Load(m, with(map[string]any{"api_host": "127.0.0.1"}, task.Args), option.Input{})
 	return j.Fail(err).Failure
 }
@@ -56,7 +56,7 @@ func load(m *module.Module, task harness.Task) string {
 func TestEveryRowRefusesAWrongType(t *testing.T) {
 	t.Parallel()
 	cases := 0
-	for _, m := range harness.Modules {
+	for _, m := range moduletest.Modules {
 		walk(m.AllOptions(), nil, func(path []string, o *option.Option) {
 			wrong := []any{[]any{[]any{true}}, map[string]any{"no such key": []any{}}}
 			if o.Name == "content" { // any data is a file's content
@@ -90,7 +90,7 @@ func TestHostileTextInEveryRowStaysText(t *testing.T) {
 		"x,planted=1", "x\nplanted: 1", "x\rplanted: 1", "x&planted=1", "x?planted=1", "$(planted);`planted`|'\"", "..", "../../planted",
 		"/x,planted=1", "/dev/x,planted=1", "local:iso/x,planted=1", "local:../../planted", "local-lvm:vm-100-disk-0/../../planted",
 	}
-	for _, m := range harness.Modules {
+	for _, m := range moduletest.Modules {
 		t.Run(m.Name, func(t *testing.T) {
 			t.Parallel()
 			c := furnished(t).AsRoot()
@@ -118,7 +118,7 @@ func TestHostileTextInEveryRowStaysText(t *testing.T) {
 	}
 }
 
-func staysText(t *testing.T, c *harness.Cluster, o *option.Option, label string) {
+func staysText(t *testing.T, c *moduletest.Cluster, o *option.Option, label string) {
 	t.Helper()
 	for _, r := range c.Requests() {
 		assert.NotContains(t, strings.Split(r.Path, "/"), "..", "%s: %s %s", label, r.Method, r.Path)

@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"idem.pve/internal/job"
-	"idem.pve/tests/harness"
-	"idem.pve/tests/play"
+	"idem.pve/tests/examples"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -29,7 +29,7 @@ const mark = "MARKED"
 func marked(what string) string { return mark + ` "` + what + `" a/b&c=<é>+50%\ ` + mark }
 
 // plant puts a secret into every place of a task that can hold one, and counts them by kind.
-func plant(task harness.Task, planted *tally) harness.Task {
+func plant(task moduletest.Task, planted *tally) moduletest.Task {
 	args := with(task.Args, map[string]any{"ssh_password": marked("ssh"), "api_otp": mark + "otp"})
 	if cloudInit, ok := args["cloud_init"].(map[string]any); ok {
 		args["cloud_init"] = with(cloudInit, map[string]any{"password": marked("cloud-init")})
@@ -45,7 +45,7 @@ func plant(task harness.Task, planted *tally) harness.Task {
 		args["url"] = address.String()
 		planted.url.Add(1)
 	}
-	return harness.Task{Module: task.Module, Args: args}
+	return moduletest.Task{Module: task.Module, Args: args}
 }
 
 type tally struct{ tasks, outputs, cloudInit, container, url, quoted atomic.Int32 }
@@ -63,7 +63,7 @@ func quoteBack(w http.ResponseWriter, r *http.Request) {
 }
 
 // unkindFront stands before a cluster. It passes reads and logins on, and quotes every write back.
-func unkindFront(t testing.TB, c *harness.Cluster) map[string]string {
+func unkindFront(t testing.TB, c *moduletest.Cluster) map[string]string {
 	t.Helper()
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: net.JoinHostPort(c.Login["PROXMOX_HOST"], c.Login["PROXMOX_PORT"])})
 	proxy.Transport = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
@@ -78,15 +78,15 @@ func unkindFront(t testing.TB, c *harness.Cluster) map[string]string {
 }
 
 // A form runs a task with its debug log on, and returns the result, if it has one, and all that it printed.
-type form func(t *testing.T, env map[string]string, task harness.Task, check bool) (harness.Result, string)
+type form func(t *testing.T, env map[string]string, task moduletest.Task, check bool) (moduletest.Result, string)
 
-func asModule(t *testing.T, env map[string]string, task harness.Task, check bool) (harness.Result, string) {
-	result := harness.Run(t.Context(), with(env, map[string]string{job.DebugVariable: "1"}), task, check)
+func asModule(t *testing.T, env map[string]string, task moduletest.Task, check bool) (moduletest.Result, string) {
+	result := moduletest.Run(t.Context(), with(env, map[string]string{job.DebugVariable: "1"}), task, check)
 	return result, asJSON(result)
 }
 
 func asCommand(flags ...string) form {
-	return func(t *testing.T, env map[string]string, task harness.Task, check bool) (harness.Result, string) {
+	return func(t *testing.T, env map[string]string, task moduletest.Task, check bool) (moduletest.Result, string) {
 		command := map[bool]string{true: "plan", false: "apply"}[check]
 		out := program(t, env, asJSON(task.Args), append([]string{task.Module, command, "--debug", "-f", "-"}, flags...)...)
 		if len(flags) == 0 {
@@ -113,12 +113,12 @@ func TestNoSecretInAnyOutputOfAnyExample(t *testing.T) {
 	var count tally
 	t.Cleanup(func() {
 		t.Logf("%d playbooks, %d tasks, %d outputs; planted: %d cloud-init passwords, %d container passwords, %d URLs; %d writes quoted back",
-			len(play.All()), count.tasks.Load(), count.outputs.Load(), count.cloudInit.Load(), count.container.Load(), count.url.Load(), count.quoted.Load())
+			len(examples.All()), count.tasks.Load(), count.outputs.Load(), count.cloudInit.Load(), count.container.Load(), count.url.Load(), count.quoted.Load())
 		for _, n := range []*atomic.Int32{&count.cloudInit, &count.container, &count.url, &count.quoted} {
 			assert.Positive(t, n.Load(), "a kind of secret was never planted or never at risk")
 		}
 	})
-	for i, p := range play.All() {
+	for i, p := range examples.All() {
 		for turn := range map[bool]int{false: 1, true: len(forms)}[soak()] {
 			t.Run(fmt.Sprint(p.Name, "/", turn), func(t *testing.T) {
 				t.Parallel()
@@ -129,17 +129,17 @@ func TestNoSecretInAnyOutputOfAnyExample(t *testing.T) {
 }
 
 // playWithSecrets runs each task in check mode, under three failures, and for real. The forms take turns.
-func playWithSecrets(t *testing.T, p play.Playbook, turn int, count *tally) {
+func playWithSecrets(t *testing.T, p examples.Playbook, turn int, count *tally) {
 	c := p.Cluster(t, pvesim.Options{})
 	env := with(map[string]string{"PROXMOX_PASSWORD": marked("unused")}, c.Login)
 	front := with(env, unkindFront(t, c))
-	run := func(f form, env map[string]string, task harness.Task, check bool) (harness.Result, string) {
+	run := func(f form, env map[string]string, task moduletest.Task, check bool) (moduletest.Result, string) {
 		result, printed := f(t, env, task, check)
 		requireNoSecret(t, env, printed)
 		count.outputs.Add(1)
 		return result, printed
 	}
-	require.NoError(t, p.Play(c, func(task harness.Task) harness.Result {
+	require.NoError(t, p.Play(c, func(task moduletest.Task) moduletest.Result {
 		task, turn = plant(task, count), turn+1
 		count.tasks.Add(1)
 		next := func(n int) form { return forms[(turn+n)%len(forms)] }
@@ -149,7 +149,7 @@ func playWithSecrets(t *testing.T, p play.Playbook, turn int, count *tally) {
 		require.Contains(t, printed, "check api_token_id")
 
 		slips := map[string]any{"api_pasword": marked("misspelt"), "timeout": marked("ssh")}
-		_, printed = run(next(2), env, harness.Task{Module: task.Module, Args: with(task.Args, slips)}, false)
+		_, printed = run(next(2), env, moduletest.Task{Module: task.Module, Args: with(task.Args, slips)}, false)
 		require.Contains(t, printed, "did you mean api_password?")
 
 		if _, printed = run(next(0), front, task, false); strings.Contains(printed, "QUOTED") {
@@ -182,7 +182,7 @@ func TestALoginThatIsQuotedBack(t *testing.T) {
 		}), true), map[string]string{"PROXMOX_USER": "ann@pve", "PROXMOX_PASSWORD": marked("login"), "PROXMOX_OTP": code})
 		for module, args := range validTasks {
 			for _, run := range forms {
-				_, printed := run(t, env, harness.Task{Module: module, Args: args}, false)
+				_, printed := run(t, env, moduletest.Task{Module: module, Args: args}, false)
 				require.Contains(t, printed, "QUOTED")
 				requireNoSecret(t, env, printed)
 				require.NotContains(t, printed, code)
@@ -202,7 +202,7 @@ func TestAStoredPasswordIsNeverShown(t *testing.T) {
 	assert.Contains(t, out.stdout, "TODO")
 	requireNoSecret(t, c.Login, out.all())
 	for _, args := range []map[string]any{{"cloud_init": map[string]any{"password": marked("new")}}, {"unset": "cloud_init.password"}} {
-		task := harness.Task{Module: "vm", Args: with(args, map[string]any{"name": "web"})}
+		task := moduletest.Task{Module: "vm", Args: with(args, map[string]any{"name": "web"})}
 		for _, run := range forms {
 			for _, env := range []map[string]string{c.Login, with(c.Login, unkindFront(t, c))} {
 				_, printed := run(t, env, task, env["PROXMOX_FINGERPRINT"] == "")
@@ -226,7 +226,7 @@ func TestSecretVariablesAreMaskedAndOthersShown(t *testing.T) {
 		lines = append(lines, fmt.Sprint(name, "=", value))
 	}
 	for i, spelt := range []any{variables, asJSON(variables), strings.Join(lines, "\n"), json.RawMessage(asJSON(lines))} {
-		task := harness.Task{Module: "container", Args: map[string]any{"name": "app", "env": spelt}}
+		task := moduletest.Task{Module: "container", Args: map[string]any{"name": "app", "env": spelt}}
 		run := forms[i%len(forms)]
 		_, printed := run(t, c.Login, task, true)
 		requireNoSecret(t, c.Login, printed)

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 // serve starts a server in PVE's place, and returns the variables that lead to it.
@@ -62,7 +62,7 @@ func TestTheWrongServerOrLogin(t *testing.T) {
 		}
 	}
 	token, _ := c.Do("POST", "/access/users/root@pam/token/old", "privsep=0", "expire=1").(map[string]any)
-	expired := map[string]string{"PROXMOX_TOKEN_ID": "old", "PROXMOX_TOKEN_SECRET": harness.Result(token).Text("value")}
+	expired := map[string]string{"PROXMOX_TOKEN_ID": "old", "PROXMOX_TOKEN_SECRET": moduletest.Result(token).Text("value")}
 	shown := fingerprint(t, c.Login)
 	for name, tc := range map[string]struct {
 		env   map[string]string
@@ -91,7 +91,7 @@ func TestTheWrongServerOrLogin(t *testing.T) {
 	// The remedy that the message gives works.
 	pinned := with(c.Login, map[string]string{"PROXMOX_CA_PATH": "", "PROXMOX_FINGERPRINT": shown})
 	for module, args := range validTasks {
-		result := harness.Run(t.Context(), pinned, harness.Task{Module: module, Args: args}, false)
+		result := moduletest.Run(t.Context(), pinned, moduletest.Task{Module: module, Args: args}, false)
 		assert.True(t, result.Changed() && !result.Failed(), result.Text("msg"))
 	}
 }
@@ -106,7 +106,7 @@ func TestARedirectIsNotFollowed(t *testing.T) {
 		front := serve(t, http.RedirectHandler("https://"+other["PROXMOX_HOST"]+":"+other["PROXMOX_PORT"]+"/", status), true)
 		for _, login := range []map[string]string{c.Login, c.AsRoot().Login} {
 			for module, args := range validTasks {
-				result := harness.Run(t.Context(), with(login, front), harness.Task{Module: module, Args: args}, false)
+				result := moduletest.Run(t.Context(), with(login, front), moduletest.Task{Module: module, Args: args}, false)
 				requireClear(t, result.Text("msg"), "redirect", "api_host")
 			}
 		}

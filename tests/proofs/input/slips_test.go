@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"idem.pve/internal/option"
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 // refusedUnquoted requires of both front ends one message with the parts and without the mark, before any request.
@@ -16,7 +16,7 @@ func refusedUnquoted(t *testing.T, tasks map[string][]string) {
 	c := furnished(t)
 	c.ResetRequests()
 	for text, parts := range tasks {
-		task := harness.Parse(text)
+		task := moduletest.Parse(text)
 		for name, apply := range frontEnds {
 			t.Run(name+"/"+text, func(t *testing.T) {
 				message := apply(t, c.Login, task.Module, asJSON(with(validTasks[task.Module], task.Args)))
@@ -75,7 +75,7 @@ func TestAFilesTextInPlaceOfItsName(t *testing.T) {
 
 func TestNoRowQuotesSeveralLines(t *testing.T) {
 	t.Parallel()
-	for _, m := range harness.Modules {
+	for _, m := range moduletest.Modules {
 		walk(m.AllOptions(), nil, func(path []string, o *option.Option) {
 			if o.Type.Ansible == "list" || o.Name == "hotplug" { // its lines are items, and the wrong one is named
 				return
@@ -110,13 +110,13 @@ func TestAURLInPlaceOfAVolume(t *testing.T) {
 
 func TestOddNamesAreStillNames(t *testing.T) {
 	t.Parallel()
-	for _, m := range harness.Modules {
+	for _, m := range moduletest.Modules {
 		for _, text := range []string{
 			`vm: {disks: {ide0: {cdrom: "local:iso/Disc 1: setup #2.iso"}}, ssh_key_file: "/PRIVATE KEYS/a: b"}`,
 			`vm: {disks: {scsi1: "/dev/disk/by-path/ip-192.0.2.1:3260-iscsi-a:b-lun-0,\n  backup=0\n"}}`,
 			`container: {mounts: {mp0: "/srv/smb://a,mp=/smb://a"}}`,
 		} {
-			if task := harness.Parse(text); task.Module == m.Name {
+			if task := moduletest.Parse(text); task.Module == m.Name {
 				task.Args = with(validTasks[m.Name], task.Args)
 				assert.Empty(t, load(m, task), text)
 			}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
 )
 
 // A mutant is one edit of one file, and the proof that must then fail with the given words.
@@ -80,7 +80,7 @@ var mutants = []mutant{
 func TestEachMutantIsCaught(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
-			path := filepath.Join(tools.Root(), m.file)
+			path := filepath.Join(locate.Root(), m.file)
 			source, err := os.ReadFile(path)
 			require.NoError(t, err)
 			require.Equal(t, 1, strings.Count(string(source), m.old), "%s must have %q once; bring the mutant up to date", m.file, m.old)
@@ -96,7 +96,7 @@ func TestEachMutantIsCaught(t *testing.T) {
 			require.NoError(t, os.WriteFile(broken, []byte(strings.Replace(string(source), m.old, m.new, 1)), 0o600))
 
 			proof := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-vet=off", "-run", m.proof, "./tests/proofs/"+m.pkg)
-			proof.Dir = tools.Root()
+			proof.Dir = locate.Root()
 			// In GOFLAGS the overlay also reaches the program that the proof builds.
 			proof.Env = append(os.Environ(), "IDEM_SOAK=", "GOFLAGS="+os.Getenv("GOFLAGS")+" '-overlay="+overlay+"'")
 			out, err := proof.CombinedOutput()

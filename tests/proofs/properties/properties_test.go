@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"pgregory.net/rapid"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -84,7 +84,7 @@ func runCase(t *testing.T, rt *rapid.T, k *kind) (*world, []string) {
 		t.Fatal(err)
 	}
 	defer sim.Close()
-	w.Cluster = &harness.Cluster{Sim: sim, T: t, Login: sim.Env()}
+	w.Cluster = &moduletest.Cluster{Sim: sim, T: t, Login: sim.Env()}
 	w.populate()
 	asked := w.drawTask()
 	plain := asked.spell(speller{})
@@ -96,10 +96,10 @@ func runCase(t *testing.T, rt *rapid.T, k *kind) (*world, []string) {
 	return w, faults
 }
 
-func (w *world) hold(asked task, plain, other harness.Task) []string {
+func (w *world) hold(asked task, plain, other moduletest.Task) []string {
 	o := &outcome{task: asked, before: w.state(), underHA: w.traits["is under HA"]}
-	var previews []harness.Result
-	for _, spelt := range []harness.Task{plain, other} {
+	var previews []moduletest.Result
+	for _, spelt := range []moduletest.Task{plain, other} {
 		previews = append(previews, w.Cluster.Run(spelt, true))
 		if writes := w.Writes(); len(writes) > 0 {
 			o.fault("check mode wrote: %q", writes)
@@ -149,7 +149,7 @@ func (w *world) hold(asked task, plain, other harness.Task) []string {
 }
 
 // note records what is interesting about a task that wrote.
-func (w *world) note(o *outcome, result harness.Result) {
+func (w *world) note(o *outcome, result moduletest.Result) {
 	for trait, has := range maps.Clone(w.traits) {
 		w.traits["writes, "+trait] = has
 	}

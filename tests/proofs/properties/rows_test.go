@@ -17,7 +17,7 @@ import (
 	"idem.pve/internal/option"
 	"idem.pve/internal/vm"
 	"idem.pve/internal/volume"
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -98,14 +98,14 @@ func samples(module, name string, o *option.Option) []string {
 }
 
 // task gives the leaf a value, beside whatever PVE needs with it. No value unsets it.
-func (l leaf) task(module string, vmid int, value string) harness.Task {
+func (l leaf) task(module string, vmid int, value string) moduletest.Task {
 	args := map[string]any{"vmid": vmid}
 	if module == "container" {
-		args["ostemplate"], args["rootfs"] = harness.OSTemplate, map[string]any{"storage": "local-lvm", "size": 1}
+		args["ostemplate"], args["rootfs"] = moduletest.OSTemplate, map[string]any{"storage": "local-lvm", "size": 1}
 	}
 	parent := l.path[:max(0, strings.LastIndex(l.path, "."))]
 	if value == "" {
-		return harness.Task{Module: module, Args: map[string]any{"vmid": vmid, "unset": l.path}}
+		return moduletest.Task{Module: module, Args: map[string]any{"vmid": vmid, "unset": l.path}}
 	}
 	fields := under(args, parent)
 	for i := range l.siblings {
@@ -132,7 +132,7 @@ func (l leaf) task(module string, vmid int, value string) harness.Task {
 	if l.Name == "name" && parent == "" {
 		args["allow"] = "rename"
 	}
-	return harness.Task{Module: module, Args: args}
+	return moduletest.Task{Module: module, Args: args}
 }
 
 // stored finds the leaf's value in a config, without the product's parser.
@@ -174,7 +174,7 @@ func sweep(t *testing.T, module string, l leaf) {
 	if l.Until != "" {
 		options.Version = "8.4"
 	}
-	c := harness.New(t, options).AsRoot()
+	c := moduletest.New(t, options).AsRoot()
 	furnish(c)
 	holds := func(value string) {
 		t.Helper()

@@ -9,7 +9,7 @@ import (
 	"github.com/GehirnInc/crypt/sha256_crypt"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 const (
@@ -50,7 +50,7 @@ var handPicked = map[string][]string{
 	"disks.serial": {"a%20b", "c"}, "disks.model": {"a%20b", "c"}, "disks.vendor": {"one", "two"}, "disks.product": {"one", "two 2"},
 	"disks.wwn": {"0x5000c50015ea71ac", "0x5000c50015ea71ad"},
 
-	"ostemplate": {harness.OSTemplate, "local:vztmpl/other.tar.zst"}, "networks.name": {"lan0", "wan0"}, "features.mount": {"cifs;nfs", "nfs"},
+	"ostemplate": {moduletest.OSTemplate, "local:vztmpl/other.tar.zst"}, "networks.name": {"lan0", "wan0"}, "features.mount": {"cifs;nfs", "nfs"},
 	"dev.path": {"/dev/net/tun", "/dev/fuse"}, "dev.mode": {"0660", "0666"}, "entrypoint": {"/bin/app -v", "/bin/sh"}, "env": {"A=1", "B=2 3"},
 	"timezone": {"host", "Europe/Vienna"}, "mounts.path": {"/mnt/a", "/mnt/b"}, "*.idmap": {"u:1000:1000:1", "passthrough"},
 }
@@ -89,7 +89,7 @@ var storedAs = map[string]func(value, stored string) bool{
 }
 
 // furnish gives the cluster the files that the samples name.
-func furnish(c *harness.Cluster) {
+func furnish(c *moduletest.Cluster) {
 	for _, id := range snippets {
 		path := c.HostPath("pve1", "/var/lib/vz/snippets/"+filepath.Base(id))
 		require.NoError(c.T, os.MkdirAll(filepath.Dir(path), 0o750))

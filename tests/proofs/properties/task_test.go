@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 // A slotWant is what a task asks of one volume slot.
@@ -60,7 +60,7 @@ func (w *world) drawTask() task {
 	case w.chance(10, "a new guest"):
 		t.vmid, t.identity, live = newID, map[string]any{"name": "new", "vmid": newID, "node": "pve1"}, view{}
 		if !w.kind.isVM() {
-			t.identity["ostemplate"] = harness.OSTemplate
+			t.identity["ostemplate"] = moduletest.OSTemplate
 		}
 	case w.chance(10, "a clone") || w.traits["is a template"] && w.chance(2, "a clone"):
 		how := pick(w, "how", map[string]any{}, map[string]any{"full": true}, map[string]any{"full": true, "storage": "nfs"})
@@ -204,7 +204,7 @@ func given(values props) props {
 }
 
 // spell writes the task out as a module's arguments.
-func (t task) spell(s speller) harness.Task {
+func (t task) spell(s speller) moduletest.Task {
 	args, module := map[string]any{}, t.kind.module
 	var unset []string
 	unsets := func(of setting, values props, path string) {
@@ -266,7 +266,7 @@ func (t task) spell(s speller) harness.Task {
 	if choose(s, false, false, false, true) {
 		s.adHoc(args)
 	}
-	return harness.Task{Module: module, Args: args}
+	return moduletest.Task{Module: module, Args: args}
 }
 
 // under returns the mapping at a dotted path, making it if need be.

@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -28,7 +28,7 @@ type props = map[string]string
 
 // A world is a cluster with a guest that somebody made by hand.
 type world struct {
-	*harness.Cluster
+	*moduletest.Cluster
 	*rapid.T
 	kind    *kind
 	nodes   int
@@ -114,7 +114,7 @@ func (w *world) someSettings(params props, oneIn int) props {
 func (w *world) create(vmid int, name string, params props) {
 	params[w.kind.nameKey] = name
 	if !w.kind.isVM() {
-		params["ostemplate"], params["unprivileged"], params["rootfs"] = harness.OSTemplate, "1", cmp.Or(params["rootfs"], "local-lvm:1")
+		params["ostemplate"], params["unprivileged"], params["rootfs"] = moduletest.OSTemplate, "1", cmp.Or(params["rootfs"], "local-lvm:1")
 	}
 	w.must("POST", vmid, "create", params)
 }

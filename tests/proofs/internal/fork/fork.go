@@ -15,8 +15,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/moduletest"
 )
 
 // hung is when a process is given up for stuck. No test depends on it otherwise.
@@ -33,7 +33,7 @@ func Main(m *testing.M) {
 	defer os.RemoveAll(dir)
 	program = filepath.Join(dir, "idem-pve")
 	build := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program, "./modules/all")
-	build.Dir = tools.Root()
+	build.Dir = locate.Root()
 	if out, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, out))
 	}
@@ -49,7 +49,7 @@ type Process struct {
 }
 
 // Start starts a task. It shares no folder with any other, as if each had a controller of its own.
-func Start(c *harness.Cluster, task harness.Task) *Process {
+func Start(c *moduletest.Cluster, task moduletest.Task) *Process {
 	c.T.Helper()
 	args := maps.Clone(task.Args)
 	args["_idem_module"] = task.Module
@@ -72,17 +72,17 @@ func Start(c *harness.Cluster, task harness.Task) *Process {
 }
 
 // Result waits for the process. If it printed no result, that is a failure which says how it ended.
-func (p *Process) Result() harness.Result {
+func (p *Process) Result() moduletest.Result {
 	err := p.Wait()
-	var result harness.Result
+	var result moduletest.Result
 	if json.Unmarshal(p.stdout.Bytes(), &result) != nil {
-		return harness.Result{"failed": true, "msg": fmt.Sprintf("no result (%v): %s%s", err, &p.stdout, &p.stderr)}
+		return moduletest.Result{"failed": true, "msg": fmt.Sprintf("no result (%v): %s%s", err, &p.stdout, &p.stderr)}
 	}
 	return result
 }
 
 // Run runs a task to its end.
-func Run(c *harness.Cluster, task harness.Task) harness.Result {
+func Run(c *moduletest.Cluster, task moduletest.Task) moduletest.Result {
 	c.T.Helper()
 	return Start(c, task).Result()
 }

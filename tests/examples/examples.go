@@ -1,6 +1,6 @@
-// Package play plays the example playbooks in process, so that thousands of runs are cheap.
+// Package examples plays the example playbooks in process, so that thousands of runs are cheap.
 // It knows only as much of Ansible as the examples use, and fails on the rest.
-package play
+package examples
 
 import (
 	"bytes"
@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"gopkg.in/yaml.v3"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 type play struct {
@@ -33,11 +33,11 @@ type task struct {
 }
 
 // A Runner runs a task as it likes: for real, in check mode, with faults, in another process.
-type Runner = func(harness.Task) harness.Result
+type Runner = func(moduletest.Task) moduletest.Result
 
 // Play hands each idem.pve task to run, rendered and in order. It stops at the first that fails.
 // Calls may run in parallel.
-func (p Playbook) Play(c *harness.Cluster, run Runner) error {
+func (p Playbook) Play(c *moduletest.Cluster, run Runner) error {
 	return p.playFile(p.Path(), scope{}, p.ExtraVars(c.Login["PVESIM_FILES_URL"]), run)
 }
 
@@ -102,17 +102,17 @@ func (p Playbook) runOnce(module string, written map[string]any, when string, va
 	if src, ok := args["src"].(string); ok && !filepath.IsAbs(src) {
 		args["src"] = filepath.Join(filepath.Dir(p.Path()), src)
 	}
-	result := run(harness.Task{Module: module, Args: args})
+	result := run(moduletest.Task{Module: module, Args: args})
 	if result.Failed() {
-		return nil, &Failure{Task: harness.Task{Module: module, Args: args}, Result: result}
+		return nil, &Failure{Task: moduletest.Task{Module: module, Args: args}, Result: result}
 	}
 	return maps.Clone(result), nil
 }
 
 // A Failure is the error of a task whose module failed. Any other error of Play is a fault in the playbook.
-type Failure struct { //nolint:errname // it reads as play.Failure
-	Task   harness.Task
-	Result harness.Result
+type Failure struct { //nolint:errname // it reads as examples.Failure
+	Task   moduletest.Task
+	Result moduletest.Result
 }
 
 func (f *Failure) Error() string { return f.Result.Text("msg") }

@@ -1,6 +1,6 @@
-// Package harness runs the modules in process against a simulator, through Ansible's protocol,
+// Package moduletest runs the modules in process against a simulator, through Ansible's protocol,
 // and holds each task to the promises: the preview is the apply, and the second run writes nothing.
-package harness
+package moduletest
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
+	"gopkg.in/yaml.v3"
 
 	"idem.pve/internal/ansible"
 	"idem.pve/internal/container"

@@ -1,5 +1,5 @@
-// Package tools finds the checkout and the outside programs that tests run.
-package tools
+// Package locate finds the checkout and the outside programs that tests run.
+package locate
 
 import (
 	"os"
@@ -15,10 +15,10 @@ func Root() string {
 	return filepath.Join(filepath.Dir(file), "..", "..")
 }
 
-// Need returns the absolute path of a program from .tools/bin or the system. A name with a slash,
+// Program returns the absolute path of a program from .tools/bin or the system. A name with a slash,
 // such as "ansible-oldest/bin/ansible", is looked up under .tools alone.
 // A missing program skips the test, or fails it in CI.
-func Need(t testing.TB, name string) string {
+func Program(t testing.TB, name string) string {
 	t.Helper()
 	candidates := []string{filepath.Join(Root(), ".tools", name)}
 	if filepath.Base(name) == name {

@@ -1,5 +1,5 @@
-// Package rig runs the real Ansible against a simulator process, for the demo, `make integration` and tests.
-package rig
+// Package realansible runs the real Ansible against a simulator process, for the demo, `make integration` and tests.
+package realansible
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package play
+package examples
 
 import (
 	"cmp"
@@ -11,9 +11,9 @@ import (
 	"github.com/Masterminds/semver/v3"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/locate"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
-	"idem.pve/tests/tools"
 )
 
 // A Playbook is an example, or one stage of an example that is a sequence in time.
@@ -26,7 +26,7 @@ type Playbook struct {
 	file    string
 	vars    map[string]any
 	samples map[string]string // variables that are URLs, and the simulator's sample for each
-	prepare func(c *harness.Cluster)
+	prepare func(c *moduletest.Cluster)
 	after   []Playbook // played first, in this order
 }
 
@@ -42,7 +42,7 @@ func Scenarios() []Playbook {
 }
 
 // Path returns where the playbook's file is.
-func (p Playbook) Path() string { return filepath.Join(tools.Root(), "examples", p.file) }
+func (p Playbook) Path() string { return filepath.Join(locate.Root(), "examples", p.file) }
 
 // RunsOn reports whether the playbook works on a release of PVE; "" is the newest.
 func (p Playbook) RunsOn(version string) bool {
@@ -67,23 +67,23 @@ func (p Playbook) With(vars map[string]any) Playbook {
 
 // Cluster starts a simulator with enough nodes, the playbook's prerequisites, its earlier stages played,
 // and the login that it needs. No request is on record.
-func (p Playbook) Cluster(t testing.TB, options pvesim.Options) *harness.Cluster {
+func (p Playbook) Cluster(t testing.TB, options pvesim.Options) *moduletest.Cluster {
 	t.Helper()
 	options.Nodes = max(options.Nodes, p.Nodes)
-	c := harness.New(t, options)
+	c := moduletest.New(t, options)
 	if p.Root {
 		c = c.AsRoot()
 	}
 	for _, stage := range p.after {
 		stage.setUp(c)
-		require.NoError(t, stage.Play(c, func(task harness.Task) harness.Result { return c.Run(task, false) }))
+		require.NoError(t, stage.Play(c, func(task moduletest.Task) moduletest.Result { return c.Run(task, false) }))
 	}
 	p.setUp(c)
 	c.ResetRequests()
 	return c
 }
 
-func (p Playbook) setUp(c *harness.Cluster) {
+func (p Playbook) setUp(c *moduletest.Cluster) {
 	if p.prepare != nil {
 		p.prepare(c)
 	}

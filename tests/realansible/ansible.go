@@ -1,4 +1,4 @@
-package rig
+package realansible
 
 import (
 	"bytes"
@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"idem.pve/tests/tools"
+	"idem.pve/tests/locate"
 )
 
 // Ansible is one installation of ansible-core, cut off from the user's own settings and clusters.
@@ -61,7 +61,7 @@ func (a Ansible) Command(ctx context.Context, program string, args ...string) *e
 	cmd.Env = append(cmd.Env,
 		"PATH="+a.Bin+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"XDG_CACHE_HOME="+filepath.Join(a.Dir, "cache"),
-		"ANSIBLE_CONFIG="+filepath.Join(tools.Root(), "tests", "rig", "ansible.cfg"),
+		"ANSIBLE_CONFIG="+filepath.Join(locate.Root(), "tests", "realansible", "ansible.cfg"),
 		"ANSIBLE_HOME="+filepath.Join(a.Dir, "ansible-home"),
 		"ANSIBLE_REMOTE_TMP="+filepath.Join(a.Dir, "remote-tmp"),
 		"ANSIBLE_ASYNC_DIR="+filepath.Join(a.Dir, "async"),

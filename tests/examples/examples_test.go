@@ -1,4 +1,4 @@
-package play
+package examples
 
 import (
 	"testing"
@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
@@ -16,7 +16,7 @@ func TestScenariosConverge(t *testing.T) {
 		t.Run(p.Name, func(t *testing.T) {
 			c := p.Cluster(t, pvesim.Options{})
 			for _, changes := range []bool{true, false} {
-				require.NoError(t, p.Play(c, func(task harness.Task) harness.Result {
+				require.NoError(t, p.Play(c, func(task moduletest.Task) moduletest.Result {
 					result := c.Run(task, false)
 					assert.Equal(t, changes, result.Changed(), "%v", task)
 					return result

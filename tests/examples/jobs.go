@@ -1,11 +1,11 @@
-package play
+package examples
 
 import (
 	"slices"
 	"strconv"
 	"strings"
 
-	"idem.pve/tests/harness"
+	"idem.pve/tests/moduletest"
 )
 
 // Jobs returns the playbooks of examples/jobs, each stage apart.
@@ -14,7 +14,7 @@ func Jobs() []Playbook {
 	template.MinVersion, template.samples = "8.4", map[string]string{"image_url": "cloud.img"}
 
 	fleet, firstBoot := job("02-fleet", 1), job("03-first-boot", 1)
-	fleet.prepare = func(c *harness.Cluster) { c.Do("POST", "/pools", "poolid=web") }
+	fleet.prepare = func(c *moduletest.Cluster) { c.Do("POST", "/pools", "poolid=web") }
 	ownFleet, ownFirstBoot := fleet.onOwnTemplate().With(scope{"members": spreadMembers}), firstBoot.onOwnTemplate()
 	ownFleet.Nodes = 2
 	fleet.MinVersion, fleet.samples = template.MinVersion, template.samples
@@ -36,12 +36,12 @@ func Jobs() []Playbook {
 	adopt.prepare = handMadeGuests
 
 	small := job("09-change-running", 1)
-	large := small.then("large", scope{"size": "large"}, func(c *harness.Cluster) {
+	large := small.then("large", scope{"size": "large"}, func(c *moduletest.Cluster) {
 		c.Do("POST", "/cluster/mapping/pci", "id=gpu", "map=node=pve1,id=10de:2204,path=0000:01:00.0")
 	})
 
 	serve := job("10-maintain", 2)
-	drain := serve.then("drain", scope{"stage": "drain"}, func(c *harness.Cluster) {
+	drain := serve.then("drain", scope{"stage": "drain"}, func(c *moduletest.Cluster) {
 		c.Do("POST", "/cluster/ha/resources", "sid=vm:"+vmid(c, "shop"), "state=started")
 	})
 
@@ -66,7 +66,7 @@ func (p Playbook) Job() string {
 }
 
 // then returns the next stage. prepare is what happens in between, if anything.
-func (p Playbook) then(stage string, vars scope, prepare func(*harness.Cluster)) Playbook {
+func (p Playbook) then(stage string, vars scope, prepare func(*moduletest.Cluster)) Playbook {
 	next := p.With(vars)
 	next.Name, next.prepare, next.after = p.Job()+"/"+stage, prepare, append(slices.Clone(p.after), p)
 	return next
@@ -76,7 +76,7 @@ func (p Playbook) then(stage string, vars scope, prepare func(*harness.Cluster))
 func (p Playbook) onOwnTemplate() Playbook {
 	own := p.With(scope{"build_template": false, "template_name": "own"})
 	own.Name += "/own-template"
-	own.prepare = func(c *harness.Cluster) {
+	own.prepare = func(c *moduletest.Cluster) {
 		p.setUp(c)
 		c.Do("POST", "/nodes/pve1/qemu", "vmid=900", "name=own", "agent=1", "scsi0=local-lvm:8", "ide2=local-lvm:cloudinit",
 			"net0=virtio,bridge=vmbr0")
@@ -96,20 +96,20 @@ var grownMembers = []any{
 	map[string]any{"name": "k8s-worker-2", "role": "worker", "node": "pve1", "memory": "8G", "disk": "40G", "mac": "BC:24:11:00:08:12"},
 }
 
-func plugCSIDisk(c *harness.Cluster) {
+func plugCSIDisk(c *moduletest.Cluster) {
 	c.Do("POST", "/nodes/pve2/storage/local-lvm/content", "vmid=9999", "filename=vm-9999-pvc-1", "size=1G")
 	c.Do("PUT", "/nodes/pve2/qemu/"+vmid(c, "k8s-worker-1")+"/config", "scsi1=local-lvm:vm-9999-pvc-1,backup=0")
 }
 
-func handMadeGuests(c *harness.Cluster) {
+func handMadeGuests(c *moduletest.Cluster) {
 	c.Do("POST", "/pools", "poolid=production")
 	c.Do("POST", "/nodes/pve2/qemu", "vmid=100", "name=legacy-db", "cores=4", "cpulimit=2", "memory=8192", "tags=production;db",
 		"scsi0=local-lvm:32,discard=on", "net0=e1000,bridge=vmbr0,firewall=1", "startup=order=5,down=90", "start=1")
-	c.Do("POST", "/nodes/pve1/lxc", "vmid=200", "hostname=proxy", "ostemplate="+harness.OSTemplate, "rootfs=local-lvm:4",
+	c.Do("POST", "/nodes/pve1/lxc", "vmid=200", "hostname=proxy", "ostemplate="+moduletest.OSTemplate, "rootfs=local-lvm:4",
 		"net0=name=eth0,bridge=vmbr0,ip=dhcp", "tags=old", "start=1")
 }
 
-func vmid(c *harness.Cluster, name string) string {
+func vmid(c *moduletest.Cluster, name string) string {
 	for _, g := range c.Guests() {
 		if g.Name == name {
 			return strconv.Itoa(g.VMID)
