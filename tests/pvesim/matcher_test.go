@@ -1,6 +1,7 @@
 package pvesim_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -14,11 +15,13 @@ import (
 
 var (
 	// A generated value differs from the recorded one, but must stay and change where that does.
-	generated = regexp.MustCompile(`UPID:[\w-]+:[0-9A-F:]{26,27}|\b[0-9a-f]{40}\b|(?i:\bBC:24:11(:[0-9A-F]{2}){3})|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`)
+	generated = regexp.MustCompile(`UPID:[\w-]+:[0-9A-F:]{26,27}|\b[0-9a-f]{40}\b|(?i:\bBC:24:11(:[0-9A-F]{2}){3})|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b` +
+		`|vzdump-\w+-\d+-` + backupTime.String() + `|state-suspend-\d{4}-\d\d-\d\d`)
+	backupTime = regexp.MustCompile(`\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d`)
 	// Of noise, only the form counts.
-	noise = regexp.MustCompile(`(ctime=|\.tmp_dwnl\.|\.tmp\.|\.pm line )\d+|(pveupload-)\w+|(\$5\$)[^$\s]+\$[\w./]{43}`)
+	noise = regexp.MustCompile(`(ctime=|\.tmp_dwnl\.|\.tmp\.|\.pm line )\d+|(pveupload-)\w+|(\$5\$)[^$\s]+\$[\w./]{43}|\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}`)
 	// Of times, measurements and the recording host's own facts, only the type counts.
-	measured = strings.Fields(`ctime snaptime pid pstart starttime endtime uptime ssl_fingerprint ip ticket CSRFPreventionToken cap
+	measured = strings.Fields(`ctime snaptime timestamp pid pstart starttime endtime uptime ssl_fingerprint ip ticket CSRFPreventionToken cap
 		used avail used_fraction mem memhost freemem disk diskread diskwrite netin netout`)
 	// These are measurements too, in the row of a node or a storage.
 	capacities = []string{"total", "maxmem", "maxdisk"}
@@ -54,11 +57,19 @@ func settle(value any, fixed *strings.Replacer) any {
 	case string:
 		return noise.ReplaceAllString(fixed.Replace(value), "$1$2$3*")
 	case []any:
+		if len(value) > 0 && reflect.TypeOf(value[0]) == reflect.TypeOf(value) {
+			return value // A container's raw lines, as pairs.
+		}
 		list := make([]any, len(value))
 		for i, item := range value {
 			list[i] = settle(item, fixed)
 		}
-		slices.SortFunc(list, func(a, b any) int { return strings.Compare(masked(a), masked(b)) })
+		if !slices.ContainsFunc(list, isRule) {
+			// Backups that differ only in their time sort by it.
+			slices.SortFunc(list, func(a, b any) int {
+				return cmp.Or(strings.Compare(masked(a), masked(b)), strings.Compare(fmt.Sprint(a), fmt.Sprint(b)))
+			})
+		}
 		return list
 	case map[string]any:
 		_, ofStorage := value["content"]
@@ -66,7 +77,8 @@ func settle(value any, fixed *strings.Replacer) any {
 		for key, item := range value {
 			text, isText := item.(string)
 			switch {
-			case slices.Contains(measured, key), slices.Contains(capacities, key) && (ofStorage || value["type"] == "node"):
+			case slices.Contains(measured, key), slices.Contains(capacities, key) && (ofStorage || value["type"] == "node"),
+				key == "size" && value["content"] == "backup":
 				object[key] = fmt.Sprintf("some %T", item)
 			case key == "content" && isText:
 				object[key] = strings.Join(slices.Sorted(strings.SplitSeq(text, ",")), ",")
@@ -80,7 +92,15 @@ func settle(value any, fixed *strings.Replacer) any {
 	}
 }
 
-func masked(value any) string { return generated.ReplaceAllString(fmt.Sprint(value), "*") }
+// isRule reports whether a row is a rule of the firewall or of HA, whose order counts.
+func isRule(row any) bool {
+	object, _ := row.(map[string]any)
+	return object["pos"] != nil || object["rule"] != nil
+}
+
+func masked(value any) string {
+	return generated.ReplaceAllString(backupTime.ReplaceAllString(fmt.Sprint(value), "*"), "*")
+}
 
 func (m *matcher) walk(path string, want, got any) (differences []string) {
 	wantObject, _ := want.(map[string]any)
@@ -127,4 +147,7 @@ func TestMatcherSeesDifferences(t *testing.T) {
 	assert.NotEmpty(t, m.compare(map[string]any{}, map[string]any{"cores": 2.0}))
 	assert.NotEmpty(t, m.compare([]any{"a"}, []any{"a", "b"}))
 	assert.Empty(t, m.compare([]any{"b", "a"}, []any{"a", "b"}))
+	assert.NotEmpty(t, m.compare([]any{[]any{"a"}, []any{"b"}}, []any{[]any{"b"}, []any{"a"}}), "raw lines have an order")
+	assert.Empty(t, m.compare("vzdump-lxc-200-2026_01_01-00_00_00.tar", "vzdump-lxc-200-2027_01_01-00_00_00.tar"))
+	assert.NotEmpty(t, m.compare("vzdump-lxc-201-2026_01_01-00_00_00.tar", "vzdump-lxc-202-2026_01_01-00_00_00.tar"))
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"maps"
 	"mime/multipart"
 	"net/url"
@@ -40,26 +41,43 @@ type step struct {
 // TestReplay sends what was recorded from PVE's own code and expects the same answers. No route is left out.
 // PVESIM_TRANSCRIPTS may name another folder of recordings.
 func TestReplay(t *testing.T) {
-	files, err := filepath.Glob(filepath.Join(cmp.Or(os.Getenv("PVESIM_TRANSCRIPTS"), "testdata/transcripts"), "*-*.json"))
-	require.NoError(t, err)
-	require.NotEmpty(t, files)
-	for _, file := range files {
+	for _, file := range recordings(t, cmp.Or(os.Getenv("PVESIM_TRANSCRIPTS"), "testdata")) {
 		t.Run(strings.TrimSuffix(filepath.Base(file), ".json"), func(t *testing.T) {
 			t.Parallel()
 			text, err := os.ReadFile(file)
 			require.NoError(t, err)
 			var transcript struct{ Steps []step }
 			require.NoError(t, json.Unmarshal(text, &transcript))
-			var options pvesim.Options
-			if bytes.Contains(text, []byte("pass of the status daemon")) {
-				options.TimeScale = 10 // It must pass only where the recording says so.
-			}
-			r := newReplay(start(t, options))
+			r := newReplay(start(t, optionsFor(file, text)))
 			for i, s := range transcript.Steps {
 				r.play(s, fmt.Sprintf("step %d: %s %s %s", i, s.Method, s.Path, bytes.Join(bytes.Fields(s.Params), []byte(" "))))
 			}
 		})
 	}
+}
+
+// recordings returns the transcripts in a folder and below it. cluster.json only describes where they start.
+func recordings(t *testing.T, folder string) (files []string) {
+	t.Helper()
+	require.NoError(t, filepath.WalkDir(folder+"/", func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Ext(path) == ".json" && filepath.Base(path) != "cluster.json" {
+			files = append(files, path)
+		}
+		return err
+	}))
+	require.NotEmpty(t, files)
+	return files
+}
+
+// optionsFor returns the cluster that a transcript was recorded on.
+func optionsFor(file string, text []byte) (options pvesim.Options) {
+	if filepath.Base(filepath.Dir(file)) == "two-nodes" {
+		options.Nodes = 2
+	}
+	if bytes.Contains(text, []byte("pass of the status daemon")) {
+		options.TimeScale = 10 // It must pass only where the recording says so.
+	}
+	return options
 }
 
 type replay struct {
@@ -90,9 +108,7 @@ func newReplay(c *client) *replay {
 }
 
 func (r *replay) play(s step, name string) {
-	if strings.HasPrefix(s.Note, "After a pass of the status daemon") {
-		r.sim.SendStatistics()
-	}
+	r.followNote(s.Note, name)
 	got, err := r.send(s)
 	require.NoError(r.t, err, name)
 	r.sim.Idle()
@@ -110,7 +126,9 @@ func (r *replay) play(s step, name string) {
 func (r *replay) send(s step) (reply, error) {
 	headers := params{}
 	maps.Copy(headers, r.callers[s.Auth].headers)
-	maps.Copy(headers, s.Headers)
+	for name, value := range s.Headers {
+		headers[name] = r.matcher.outgoing(value)
+	}
 	c := r.with(headers)
 	path := (&url.URL{Path: r.matcher.outgoing(s.Path)}).EscapedPath()
 	if strings.Contains(s.Path, "%") { // recorded as it was sent
