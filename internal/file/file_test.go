@@ -110,7 +110,8 @@ func TestASitesPlanLearnsWhichFileIsMeant(t *testing.T) {
 	} {
 		tc.task["node"] = "pve2"
 		links := runTask(t, sim, module.Env{Check: true, Memo: &module.Memo{}}, tc.task).Links
-		require.Equal(t, []string{"file:" + volume + "@" + tc.node}, links.Identity)
-		require.Equal(t, []string{"file:" + volume, "path:" + filepath.Base(volume)}, links.Provides)
+		file := module.File(pve.VolumeID(volume))
+		require.Equal(t, []module.Link{file.OnNode(tc.node)}, links.Manages)
+		require.Equal(t, []module.Link{file, module.BaseName(filepath.Base(volume))}, links.Provides)
 	}
 }

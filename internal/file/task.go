@@ -189,16 +189,16 @@ func (t *task) subject() string {
 
 // Links lets tasks for different nodes keep files with the same ID.
 func (t *task) Links() module.Links {
-	links := module.Links{Label: "file " + t.subject(), Identity: []string{"file:" + t.subject()}, Removes: t.absent}
+	file := module.File(pve.VolumeID(t.subject())).OnNode(t.node)
+	links := module.Links{Label: "file " + t.subject(), Manages: []module.Link{file}, Removes: t.absent}
 	if t.node != "" {
 		links.Label += " on " + t.node
-		links.Identity[0] += "@" + t.node
 	}
 	for _, name := range t.names {
-		if id := "file:" + string(t.volume(name)); id != links.Identity[0] {
+		if id := module.File(t.volume(name)); id != file {
 			links.Provides = append(links.Provides, id)
 		}
-		links.Provides = append(links.Provides, "path:"+name)
+		links.Provides = append(links.Provides, module.BaseName(name))
 	}
 	return links
 }
@@ -212,10 +212,10 @@ func (r *run) settledLinks(ctx context.Context, volume pve.VolumeID) *module.Lin
 	if err != nil {
 		return nil
 	}
-	links, id := r.Links(), "file:"+string(volume)
-	links.Identity, links.Provides = []string{id + "@" + r.node}, []string{id, "path:" + fileName(volume)}
+	links, id := r.Links(), module.File(volume)
+	links.Manages, links.Provides = []module.Link{id.OnNode(r.node)}, []module.Link{id, module.BaseName(fileName(volume))}
 	if storages[r.storage].Shared {
-		links.Identity[0] = id + "@"
+		links.Manages[0] = id
 	}
 	return &links
 }

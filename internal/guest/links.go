@@ -14,34 +14,24 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// The parts of a guest that links name, beside its slots.
-const (
-	partConfig   = "config"   // what a clone must wait for
-	partVolumes  = "volumes"  // what a clone must not come too late for
-	partFilled   = "filled"   // a slot that a disk task fills
-	partPrunable = "prunable" // one that prune would empty again
-	partKept     = "kept/"    // before a slot that its entry wants occupied
-	partSpare    = "spare"    // a volume that is being detached, to be kept
-)
-
 // Links implements module.Task.
 func (d *Desired) Links() module.Links {
 	links := d.linksAs(d.vmid, d.name)
 	d.addReferences(&links, nil)
 	if d.isSlotTask() {
-		links.Provides = append(links.Provides, parts(d.linkNames(d.vmid, d.name), partConfig)...)
+		links.Provides = append(links.Provides, module.Parts(d.linkNames(d.vmid, d.name), module.Config)...)
 	}
 	return links
 }
 
 // linkNames returns the links to the guest. Namesakes are different guests, so the VMID comes first.
-func (d *Desired) linkNames(vmid int, name string) []string {
-	var names []string
+func (d *Desired) linkNames(vmid int, name string) []module.Link {
+	var names []module.Link
 	if vmid != 0 {
-		names = append(names, guestLink(d.kind.Type, strconv.Itoa(vmid)))
+		names = append(names, module.GuestByVMID(vmid))
 	}
 	if name != "" || vmid == 0 {
-		names = append(names, guestLink(d.kind.Type, name))
+		names = append(names, module.Guest(d.kind.Type, name))
 	}
 	return names
 }
@@ -49,45 +39,48 @@ func (d *Desired) linkNames(vmid int, name string) []string {
 // linksAs returns the links to what the task manages, if its guest has that VMID and name.
 func (d *Desired) linksAs(vmid int, name string) module.Links {
 	ref, names, slots := cmp.Or(d.name, strconv.Itoa(d.vmid)), d.linkNames(vmid, name), idem.Keys(d.volumes)
-	links := module.Links{Identity: parts(names[:1], slots...), Provides: parts(names[1:], slots...), Excludes: d.excludes(names)}
+	links := module.Links{
+		Manages: module.NamedParts(names[:1], module.Slot, slots...), Provides: module.NamedParts(names[1:], module.Slot, slots...),
+		Forbids: d.excludes(names),
+	}
 	for _, slot := range slots {
 		if w := d.volumes[slot]; w.State == volume.Present && !w.IfThere && d.state != stateAbsent {
-			links.Provides = append(links.Provides, parts(names, partKept+slot)...)
+			links.Provides = append(links.Provides, module.NamedParts(names, module.OccupiedSlot, slot)...)
 		}
 	}
 	if len(names) > 1 {
-		links.Alias = [2]string{names[1], names[0]}
+		links.ByName, links.ByVMID = names[1], names[0]
 	}
 	if !d.isSlotTask() {
 		links.Label, links.Removes = d.kind.pick("vm ", "container ")+ref, d.state == stateAbsent
-		links.Identity, links.Provides = append(links.Identity, names[0]), append(links.Provides, names[1:]...)
+		links.Manages, links.Provides = append(links.Manages, names[0]), append(links.Provides, names[1:]...)
 		return links
 	}
 	links.Label, links.Needs = "disk "+ref+"/"+slots[0], names[:1:1]
 	switch w := d.volumes[slots[0]]; {
 	case w.State != volume.Present:
-		links.Drops = parts(names, w.Slot)
+		links.TakesAway = module.NamedParts(names, module.Slot, w.Slot)
 	case volume.IsFirmware(w.Slot) || w.Slot == "rootfs" || w.CloudInit || w.From != nil || w.Volume.Owner() != 0 && w.Volume.Owner() != vmid:
-		links.Provides = append(links.Provides, parts(names, partFilled)...)
+		links.Provides = append(links.Provides, module.Parts(names, module.AddedDisk)...)
 	default:
-		links.Provides = append(links.Provides, parts(names, partFilled, partPrunable)...)
+		links.Provides = append(links.Provides, module.Parts(names, module.AddedDisk, module.PrunableDisk)...)
 	}
 	return links
 }
 
 // excludes returns what the task would undo, on this run or the next, if another entry did it to the guest.
-func (d *Desired) excludes(names []string) map[string]string {
+func (d *Desired) excludes(names []module.Link) map[module.Link]string {
 	if d.state == stateAbsent {
-		return map[string]string{names[0] + "#" + partFilled: "which removes its guest; take this entry out, or give it `state: absent`"}
+		return map[module.Link]string{names[0].With(module.AddedDisk, ""): "which removes its guest; take this entry out, or give it `state: absent`"}
 	}
-	reasons := map[string]string{}
+	reasons := map[module.Link]string{}
 	for _, name := range names {
 		if slices.Contains(d.args.List("prune"), d.kind.pick("disks", "mounts")) {
-			reasons[name+"#"+partPrunable] = "whose `prune` would detach it on every run; move it into that entry, or drop `prune`"
+			reasons[name.With(module.PrunableDisk, "")] = "whose `prune` would detach it on every run; move it into that entry, or drop `prune`"
 		}
 		for slot, w := range d.volumes {
 			if volume.IsUnused(slot) && w.Volume == "" {
-				reasons[name+"#"+partSpare] = "which destroys an unusedN, where the volume that it detaches may land; give that one its `volume`"
+				reasons[name.With(module.DetachedVolume, "")] = "which destroys an unusedN, where the volume that it detaches may land; give that one its `volume`"
 			}
 		}
 	}
@@ -96,7 +89,7 @@ func (d *Desired) excludes(names []string) map[string]string {
 
 // addReferences adds the files, guests and volumes that the task names. g is the guest, if it is known to exist.
 func (d *Desired) addReferences(links *module.Links, g *State) {
-	refer := func(met bool, names ...string) {
+	refer := func(met bool, names ...module.Link) {
 		if met || links.Removes {
 			links.Uses = append(links.Uses, names...)
 		} else {
@@ -111,9 +104,9 @@ func (d *Desired) addReferences(links *module.Links, g *State) {
 		}
 	}
 	if d.clone != nil {
-		source := []string{guestLink(d.kind.Type, d.clone.Str("source"))}
+		source := []module.Link{module.Guest(d.kind.Type, d.clone.Str("source"))}
 		if refer(g != nil, source...); g == nil && !links.Removes {
-			refer(false, parts(source, partConfig, partVolumes)...)
+			refer(false, module.Parts(source, module.Config, module.Volumes)...)
 		}
 	}
 	for _, slot := range idem.Keys(d.volumes) {
@@ -123,13 +116,13 @@ func (d *Desired) addReferences(links *module.Links, g *State) {
 		for _, id := range []pve.VolumeID{w.Volume, w.ImportFrom} {
 			refer(met, volumeLinks(string(id))...)
 			if owner := pve.VolumeID("any:" + path.Base(id.Name())).Owner(); owner != 0 && owner != d.vmid {
-				refer(met, guestLink("", strconv.Itoa(owner)))
+				refer(met, module.GuestByVMID(owner))
 			}
 		}
 		for _, ref := range []*volume.Ref{w.From, w.TakeFrom} {
 			if ref != nil {
-				other := guestLink(d.kind.typeOf(ref.Slot), ref.Guest)
-				refer(met, other, other+"#"+ref.Slot)
+				other := module.Guest(d.kind.typeOf(ref.Slot), ref.Guest)
+				refer(met, other, other.With(module.Slot, ref.Slot))
 			}
 		}
 	}
@@ -157,21 +150,21 @@ func (r *run) seenLinks(out idem.Outcome[*Live], err error) *module.Links {
 	names := r.linkNames(vmid, name)
 	if g != nil {
 		links.Uses = append(links.Uses, r.held(g)...)
-		links.Drops = append(links.Drops, r.lost(g, names, steps)...)
+		links.TakesAway = append(links.TakesAway, r.lost(g, names, steps)...)
 	}
 	if slices.ContainsFunc(steps, func(s idem.Step) bool {
 		return s.Action == "detach" && !writeOf(s).doomed && writeOf(s).detached.Owner() == vmid
 	}) {
-		links.Provides = append(links.Provides, parts(names, partSpare)...)
+		links.Provides = append(links.Provides, module.Parts(names, module.DetachedVolume)...)
 	}
-	links.Drops = append(links.Drops, r.taken(out.Live, steps)...)
+	links.TakesAway = append(links.TakesAway, r.taken(out.Live, steps)...)
 	// A clone can wait for a task's changes, or precede the loss of a volume, and a task with both is a cycle.
-	loses := slices.Contains(links.Drops, names[0]+"#"+partVolumes)
+	loses := slices.Contains(links.TakesAway, names[0].With(module.Volumes, ""))
 	builds := slices.ContainsFunc(steps, func(s idem.Step) bool {
 		return !slices.Contains([]string{"delete", "detach", "stop", "start", "restart"}, s.Action)
 	})
 	if !loses || builds && !r.isSlotTask() {
-		links.Provides = append(links.Provides, parts(names, partConfig)...)
+		links.Provides = append(links.Provides, module.Parts(names, module.Config)...)
 	}
 	return &links
 }
@@ -189,14 +182,14 @@ func (r *run) excludeRefills(links *module.Links, live *Live) {
 				ref = strconv.Itoa(source.VMID)
 			}
 		}
-		links.Excludes[guestLink(r.kind.typeOf(from.Slot), ref)+"#"+partKept+from.Slot] = "which takes " + from.Slot +
+		links.Forbids[module.Guest(r.kind.typeOf(from.Slot), ref).With(module.OccupiedSlot, from.Slot)] = "which takes " + from.Slot +
 			" away, so the next run would fill it anew; take that slot out of this entry"
 	}
 }
 
 // held returns the links to the files and volumes that the guest has now, as far as the task could let go of them.
-func (d *Desired) held(g *State) []string {
-	var links []string
+func (d *Desired) held(g *State) []module.Link {
+	var links []module.Link
 	for _, key := range g.keys() {
 		if _, named := d.volumes[key]; d.isSlotTask() && !named {
 			continue
@@ -220,8 +213,8 @@ func (d *Desired) held(g *State) []string {
 }
 
 // lost returns the links that the steps break by destroying, detaching or moving the guest's volumes.
-func (d *Desired) lost(g *State, names []string, steps []idem.Step) []string {
-	var links []string
+func (d *Desired) lost(g *State, names []module.Link, steps []idem.Step) []module.Link {
+	var links []module.Link
 	for _, step := range steps {
 		leaves, slots := step.Action == "delete" || step.Action == "detach", []string{step.Slot}
 		if !leaves && step.Action != "move" {
@@ -232,11 +225,11 @@ func (d *Desired) lost(g *State, names []string, steps []idem.Step) []string {
 		}
 		for _, slot := range slots {
 			if leaves {
-				links = append(links, parts(names, slot)...)
+				links = append(links, module.NamedParts(names, module.Slot, slot)...)
 			}
 			if v, _ := g.volumeIn(slot); v.OwnedBy(g.VMID) && !v.ID.IsCloudInit() {
 				if links = append(links, volumeLinks(string(v.ID))...); leaves && !volume.IsUnused(slot) {
-					links = append(links, parts(names, partVolumes)...)
+					links = append(links, module.Parts(names, module.Volumes)...)
 				}
 			}
 		}
@@ -245,48 +238,30 @@ func (d *Desired) lost(g *State, names []string, steps []idem.Step) []string {
 }
 
 // taken returns the links that the steps break by taking volumes from other guests.
-func (r *run) taken(live *Live, steps []idem.Step) []string {
-	var links []string
+func (r *run) taken(live *Live, steps []idem.Step) []module.Link {
+	var links []module.Link
 	for _, step := range steps {
 		if step.Action != "take" {
 			continue
 		}
 		p := &planner{Desired: r.Desired, caller: r.caller, live: live, questions: map[string]question{}, guest: &State{Guest: writeOf(step).guest}}
 		if source, v, _ := p.referred("", *r.volumes[step.Slot].TakeFrom); source != nil && v.ID != "" {
-			taken := parts(r.linkNames(source.VMID, source.Name), r.volumes[step.Slot].TakeFrom.Slot, partVolumes)
-			links = slices.Concat(links, taken, volumeLinks(string(v.ID)))
+			names, slot := r.linkNames(source.VMID, source.Name), r.volumes[step.Slot].TakeFrom.Slot
+			links = slices.Concat(links, module.NamedParts(names, module.Slot, slot), module.Parts(names, module.Volumes), volumeLinks(string(v.ID)))
 		}
 	}
 	return links
 }
 
 // volumeLinks names a file by its ID. A path, and a guest's volume, go by their last part, which all spellings share.
-func volumeLinks(text string) []string {
+func volumeLinks(text string) []module.Link {
 	switch id := pve.VolumeID(text); {
 	case id.Owner() != 0 || strings.HasPrefix(text, "/"):
-		return []string{"path:" + path.Base(id.Name())}
+		return []module.Link{module.BaseName(path.Base(id.Name()))}
 	case !id.Valid():
 		return nil
 	case strings.Count(text, "/") > 1: // a disk inside an OVA
-		return []string{"file:" + text, "file:" + path.Dir(text)}
+		return []module.Link{module.File(id), module.File(pve.VolumeID(path.Dir(text)))}
 	}
-	return []string{"file:" + text}
-}
-
-func guestLink(guestType, ref string) string {
-	if _, vmid := splitRef(ref); vmid != 0 {
-		return "guest:" + strconv.Itoa(vmid)
-	}
-	return "guest:" + guestType + "/" + ref
-}
-
-// parts returns the links to the given parts of a guest, by each of its names.
-func parts(names []string, which ...string) []string {
-	var links []string
-	for _, name := range names {
-		for _, part := range which {
-			links = append(links, name+"#"+part)
-		}
-	}
-	return links
+	return []module.Link{module.File(pve.VolumeID(text))}
 }

@@ -42,21 +42,6 @@ type Task interface {
 	Links() Links
 }
 
-// Links name things by strings such as "guest:qemu/web", "guest:100" and "file:local:iso/a.iso", and a part of
-// one as in "guest:100#scsi1". Two tasks mean the same thing if the strings are equal.
-type Links struct {
-	Label    string    // for people: "vm web"
-	Identity []string  // what the task manages; two tasks with one of these in common are an error
-	Provides []string  // further names by which others may refer to it
-	Alias    [2]string // the name and the ID of its resource, if both are known
-	Needs    []string  // what it wants after a task provides it, and before one takes it away
-	Uses     []string  // what it has already, so that only taking it away must wait
-	Drops    []string  // what it takes away
-	Removes  bool      // it takes away its whole resource: Identity and Provides too
-
-	Excludes map[string]string // what no other task may provide, each with the reason and a remedy
-}
-
 // A Result is what a task did, or in check mode would do.
 type Result struct {
 	Subject  string // what the diff is about: "VM web (100)"

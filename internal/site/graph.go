@@ -18,24 +18,24 @@ type graph struct {
 
 // An index finds entries by their links. Two addresses may be nodes of one cluster, so the address "" stands for any.
 type index struct {
-	ids       map[key][]string // of the resources with a name
+	ids       map[key][]module.Link // of the resources with a name
 	providers map[key][]int
-	droppers  map[string][]int
+	droppers  map[module.Link][]int
 }
 
 func (s *Site) index(links []module.Links) *index {
-	x := &index{ids: map[key][]string{}, providers: map[key][]int{}, droppers: map[string][]int{}}
+	x := &index{ids: map[key][]module.Link{}, providers: map[key][]int{}, droppers: map[module.Link][]int{}}
 	for i, entry := range s.entries {
-		if name, id := (key{entry.address(), links[i].Alias[0]}), links[i].Alias[1]; id != "" && !slices.Contains(x.ids[name], id) {
+		if name, id := (key{entry.address(), links[i].ByName}), links[i].ByVMID; id != (module.Link{}) && !slices.Contains(x.ids[name], id) {
 			x.ids[name] = append(x.ids[name], id)
 		}
 	}
 	for i, entry := range s.entries {
-		address, provides, drops := entry.address(), slices.Concat(links[i].Identity, links[i].Provides), links[i].Drops
+		address, provides, drops := entry.address(), slices.Concat(links[i].Manages, links[i].Provides), links[i].TakesAway
 		if links[i].Removes {
 			provides, drops = nil, slices.Concat(provides, drops)
 		}
-		if links[i].Alias[1] == "" { // else it knows which of the namesakes is its own
+		if links[i].ByVMID == (module.Link{}) { // else it knows which of the namesakes is its own
 			provides, drops = x.spellings(address, provides), x.spellings(address, drops)
 		}
 		for _, name := range provides {
@@ -53,12 +53,11 @@ func (s *Site) index(links []module.Links) *index {
 }
 
 // spellings returns the links, and those that go by a name once more by ID.
-func (x *index) spellings(address string, links []string) []string {
+func (x *index) spellings(address string, links []module.Link) []module.Link {
 	all := slices.Clone(links)
 	for _, link := range links {
-		whole, _, _ := strings.Cut(link, "#")
-		for _, id := range x.ids[key{address, whole}] {
-			all = append(all, id+link[len(whole):])
+		for _, id := range x.ids[key{address, link.Whole()}] {
+			all = append(all, link.Of(id))
 		}
 	}
 	return all
@@ -97,7 +96,7 @@ func (s *Site) sequence(links []module.Links) (*graph, []error) {
 			}
 			for _, provider := range found {
 				// A guest that is about to lose a volume exists, so its entry need not come first for that alone.
-				if strings.Contains(name, "#") || !yields[[2]int{i, provider}] {
+				if name != name.Whole() || !yields[[2]int{i, provider}] {
 					add(provider, i)
 				}
 			}

@@ -57,7 +57,10 @@ func New(entries []Entry) (*Site, error) {
 func (s *Site) Order() []int { return s.order }
 
 // A key is a link at an address.
-type key struct{ address, name string }
+type key struct {
+	address string
+	link    module.Link
+}
 
 // conflicts returns, by entry, an error if it manages what another manages, or provides what another excludes.
 // A further name counts only while the cluster is unseen, as it may turn out to be a namesake's.
@@ -65,23 +68,23 @@ func (s *Site) conflicts(links []module.Links, unseen bool) []error {
 	owners, excluders := map[key]int{}, map[key][]int{}
 	for i, entry := range slices.Backward(s.entries) {
 		address := entry.address()
-		for _, name := range links[i].Identity {
+		for _, name := range links[i].Manages {
 			owners[key{address, name}] = i
 		}
-		for name := range links[i].Excludes {
+		for name := range links[i].Forbids {
 			excluders[key{address, name}] = append(excluders[key{address, name}], i)
 		}
 	}
 	errs := make([]error, len(s.entries))
 	for i, entry := range s.entries {
 		address := entry.address()
-		for n, name := range slices.Concat(links[i].Identity, links[i].Provides) {
+		for n, name := range slices.Concat(links[i].Manages, links[i].Provides) {
 			for _, other := range excluders[key{address, name}] {
 				if other != i {
-					errs[i] = fmt.Errorf("conflicts with %s, %s", s.entries[other], links[other].Excludes[name])
+					errs[i] = fmt.Errorf("conflicts with %s, %s", s.entries[other], links[other].Forbids[name])
 				}
 			}
-			if owner, owned := owners[key{address, name}]; owned && owner != i && (unseen || n < len(links[i].Identity)) {
+			if owner, owned := owners[key{address, name}]; owned && owner != i && (unseen || n < len(links[i].Manages)) {
 				errs[i] = twinOf(entry, s.entries[owner])
 			}
 		}

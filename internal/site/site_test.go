@@ -38,7 +38,14 @@ type record struct {
 }
 
 func (f fake) Links() module.Links {
-	return module.Links{Label: f.name, Identity: []string{f.name}, Needs: strings.Fields(f.needs), Removes: f.removes}
+	return module.Links{Label: f.name, Manages: guests(f.name), Needs: guests(f.needs), Removes: f.removes}
+}
+
+func guests(names string) (links []module.Link) {
+	for name := range strings.FieldsSeq(names) {
+		links = append(links, module.Guest("qemu", name))
+	}
+	return links
 }
 
 func (f fake) Run(_ context.Context, env *module.Env) (module.Result, error) {
@@ -164,7 +171,7 @@ type looker struct {
 	reads  *int
 }
 
-func (l looker) Links() module.Links { return module.Links{Label: l.name, Identity: []string{l.name}} }
+func (l looker) Links() module.Links { return module.Links{Label: l.name, Manages: guests(l.name)} }
 
 func (l looker) Run(_ context.Context, env *module.Env) (result module.Result, err error) {
 	if l.writes {

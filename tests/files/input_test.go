@@ -9,6 +9,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"idem.pve/internal/file"
+	"idem.pve/internal/module"
 	"idem.pve/internal/option"
 )
 
@@ -113,17 +114,18 @@ func TestTheExamplesRun(t *testing.T) {
 }
 
 func TestLinks(t *testing.T) {
-	for task, want := range map[string][2][]string{
-		`{"src": "a b.iso"}`:               {{"file:local:iso/a_b.iso"}, {"path:a_b.iso"}},
-		`{"src": "a.iso", "node": "pve2"}`: {{"file:local:iso/a.iso@pve2"}, {"file:local:iso/a.iso", "path:a.iso"}},
-		`{"src": "a.img", "content_type": "import"}`: {{"file:local:import/a.img"}, {
-			"file:local:import/a.qcow2", "path:a.qcow2", "file:local:import/a.raw", "path:a.raw", "file:local:import/a.vmdk", "path:a.vmdk",
+	id, base := module.File, module.BaseName
+	for task, want := range map[string][2][]module.Link{
+		`{"src": "a b.iso"}`:               {{id("local:iso/a_b.iso")}, {base("a_b.iso")}},
+		`{"src": "a.iso", "node": "pve2"}`: {{id("local:iso/a.iso").OnNode("pve2")}, {id("local:iso/a.iso"), base("a.iso")}},
+		`{"src": "a.img", "content_type": "import"}`: {{id("local:import/a.img")}, {
+			id("local:import/a.qcow2"), base("a.qcow2"), id("local:import/a.raw"), base("a.raw"), id("local:import/a.vmdk"), base("a.vmdk"),
 		}},
 	} {
 		raw := args{"storage": "local", "api_host": "127.0.0.1"}
 		require.NoError(t, json.Unmarshal([]byte(task), &raw))
 		loaded, _, err := file.Module.Load(raw, option.Input{})
 		require.NoError(t, err)
-		require.Equal(t, want, [2][]string{loaded.Links().Identity, loaded.Links().Provides})
+		require.Equal(t, want, [2][]module.Link{loaded.Links().Manages, loaded.Links().Provides})
 	}
 }
