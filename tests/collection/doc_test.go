@@ -13,16 +13,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/internal/container"
-	"idem.pve/internal/disk"
 	"idem.pve/internal/file"
-	"idem.pve/internal/module"
 	"idem.pve/internal/option"
-	"idem.pve/internal/vm"
+	"idem.pve/internal/registry"
 	"idem.pve/tests/realansible"
 )
 
-var modules = []*module.Module{vm.Module, container.Module, disk.Module, file.Module}
+var modules = registry.All
 
 // page is a module as `ansible-doc --json` shows it.
 type page struct {

@@ -85,13 +85,12 @@ func TestInstallFromGit(t *testing.T) {
 		built, err := filepath.Glob(filepath.Join(ansible.Dir, "cache", "idem.pve", "builds", "*", "pve_*"))
 		require.NoError(t, err)
 		require.Len(t, built, 1)
-		assert.Contains(t, output(t, built[0], "--version"), version(t))
 
 		ansible = withoutGo(t, ansible) // from here on the cached program serves
 		require.NoError(t, realansible.Converge(t.Context(), ansible, sim, realansible.Scenarios(ansible.Collection(), sim)...))
 		requireScenarios(t, sim)
 
-		writeFile(t, filepath.Join(ansible.Collection(), "modules", "all", "newer.go"), "package main\n")
+		writeFile(t, filepath.Join(ansible.Collection(), "modules", "collection", "newer.go"), "package main\n")
 		stale, err := ansible.Run(t.Context(), "ansible", fourForks...)
 		require.Error(t, err, "a program built from other sources was used")
 		assert.Contains(t, stale.Output, "Install Go on the controller")

@@ -13,14 +13,19 @@ import (
 
 	"idem.pve/internal/manual"
 	"idem.pve/internal/option"
+	"idem.pve/internal/registry"
 	"idem.pve/tests/locate"
 )
+
+var modules = registry.All
 
 // collection generates the files in a folder from which Ansible can load them as idem.pve.
 func collection(t *testing.T) (root string, command func(name string, args ...string) *exec.Cmd) {
 	root = t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(root, "galaxy.yml"), nil, 0o644))
 	require.NoError(t, run(root, modules, false))
+	utils := filepath.Join("collection", "plugins", "plugin_utils") // the action plugins import these
+	require.NoError(t, os.CopyFS(filepath.Join(root, utils), os.DirFS(filepath.Join(locate.Root(), utils))))
 	path := t.TempDir()
 	require.NoError(t, os.CopyFS(filepath.Join(path, "ansible_collections", "idem", "pve"), os.DirFS(filepath.Join(root, "collection"))))
 	return root, func(name string, args ...string) *exec.Cmd {
@@ -54,7 +59,11 @@ func assertShown(t *testing.T, table option.Table, shown map[string]shownOption)
 
 func TestAnsibleDocShowsEveryOption(t *testing.T) {
 	_, command := collection(t)
-	out, err := command("ansible-doc", "--json", "idem.pve.vm", "idem.pve.container", "idem.pve.disk", "idem.pve.file").Output()
+	args := []string{"--json"}
+	for _, m := range modules {
+		args = append(args, "idem.pve."+m.Name)
+	}
+	out, err := command("ansible-doc", args...).Output()
 	require.NoError(t, err)
 	var docs map[string]struct {
 		Doc      struct{ Options map[string]shownOption }

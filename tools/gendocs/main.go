@@ -1,4 +1,5 @@
-// Command gendocs writes the collection's module stubs and the option reference from the option tables.
+// Command gendocs writes what follows from the registry and the option tables: the collection's stubs, action plugins
+// and action group, the option reference, and the main package of each pve-NAME.
 // Run it in the repository's root. With --check it writes nothing, and fails if a file is stale.
 package main
 
@@ -7,19 +8,13 @@ import (
 	"fmt"
 	"os"
 
-	"idem.pve/internal/container"
-	"idem.pve/internal/disk"
-	"idem.pve/internal/file"
-	"idem.pve/internal/module"
-	"idem.pve/internal/vm"
+	"idem.pve/internal/registry"
 )
-
-var modules = []*module.Module{vm.Module, container.Module, disk.Module, file.Module}
 
 func main() {
 	check := flag.Bool("check", false, "write nothing, and fail if a file is stale")
 	flag.Parse()
-	if err := run(".", modules, *check); err != nil {
+	if err := run(".", registry.All, *check); err != nil {
 		fmt.Fprintln(os.Stderr, "gendocs:", err)
 		os.Exit(1)
 	}

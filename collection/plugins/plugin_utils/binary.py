@@ -97,7 +97,7 @@ def _build(platform: Platform, target: Path) -> None:
             flags = ["-trimpath", "-buildvcs=false", "-ldflags=-s -w", *_galaxy_overlay(Path(scratch))]
             settings = {"GOOS": platform.system, "GOARCH": platform.architecture, "CGO_ENABLED": "0", "GOWORK": "off"}
             build = subprocess.run(
-                [go, "build", *flags, "-o", str(output), "./modules/all"],
+                [go, "build", *flags, "-o", str(output), "./modules/collection"],
                 cwd=ROOT,
                 env={**os.environ, **settings},
                 stdin=subprocess.DEVNULL,
