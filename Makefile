@@ -4,7 +4,7 @@
 TOOLS := $(CURDIR)/.tools
 ANSIBLE := .tools/ansible/.installed
 LINTERS := .tools/linters/.installed
-MODULES := vm container disk file
+MODULES := $(filter-out all collection,$(notdir $(wildcard modules/*)))
 
 .PHONY: build test lint lint-go lint-python lint-ansible docs demo dist stage integration soak bench tools clean
 

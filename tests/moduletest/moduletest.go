@@ -17,19 +17,15 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"idem.pve/internal/ansible"
-	"idem.pve/internal/container"
-	"idem.pve/internal/disk"
-	"idem.pve/internal/file"
-	"idem.pve/internal/module"
-	"idem.pve/internal/vm"
+	"idem.pve/internal/registry"
 	"idem.pve/tests/pvesim"
 )
 
 // OSTemplate is the container template that every simulator starts with.
 const OSTemplate = "local:vztmpl/debian-12-standard_12.7-1_amd64.tar.zst"
 
-// Modules are the product's four.
-var Modules = []*module.Module{vm.Module, container.Module, disk.Module, file.Module}
+// Modules are all that the collection has.
+var Modules = registry.All
 
 // A Task is a module's name and its arguments.
 type Task struct {
