@@ -88,18 +88,19 @@ type Cluster struct {
 	Mappings   map[string]map[string]*Mapping // by kind (pci, usb, dir), then ID
 	Access     Access
 
-	mu      sync.Mutex
-	ctx     context.Context // the cluster's lifetime
-	cancel  context.CancelFunc
-	routes  routeTree
-	guests  map[int]*Guest
-	status  map[*Kind]func(*Guest) map[string]any
-	tasks   []*Task
-	byUPID  map[string]*Task
-	flocks  map[flockID]*flock
-	stats   statistics
-	workers int        // handlers, tasks and queued jobs
-	idle    *sync.Cond // signalled when workers reaches 0
+	mu        sync.Mutex
+	ctx       context.Context // the cluster's lifetime
+	cancel    context.CancelFunc
+	routes    routeTree
+	guests    map[int]*Guest
+	status    map[*Kind]func(*Guest) map[string]any
+	tasks     []*Task
+	byUPID    map[string]*Task
+	flocks    map[flockID]*flock
+	stats     statistics
+	firewalls map[int]string // by VMID
+	workers   int            // handlers, tasks and queued jobs
+	idle      *sync.Cond     // signalled when workers reaches 0
 }
 
 // New returns an empty cluster with the nodes pve1 to pveN and no routes.
@@ -120,6 +121,7 @@ func New(o Options) *Cluster {
 		Access:     newAccess(o.Version),
 		guests:     map[int]*Guest{},
 		status:     map[*Kind]func(*Guest) map[string]any{},
+		firewalls:  map[int]string{},
 		byUPID:     map[string]*Task{},
 		flocks:     map[flockID]*flock{},
 		stats:      statistics{rows: map[int]*statistic{}, changed: map[int]bool{}},

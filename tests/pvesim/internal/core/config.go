@@ -26,6 +26,7 @@ type Config struct {
 	Snapshots map[string]schema.Values // by name
 	CloudInit schema.Values            // a VM's [special:cloudinit] section
 	Digest    string                   // of the file that this was loaded from
+	File      string                   // that file, for a container
 }
 
 // NewConfig returns a config with a copy of values.
@@ -35,7 +36,7 @@ func NewConfig(values schema.Values) *Config { return (&Config{Values: values}).
 func (c *Config) Clone() *Config {
 	clone := &Config{
 		Values: c.Values.Clone(), Pending: c.Pending.Clone(), CloudInit: c.CloudInit.Clone(),
-		Deletes: map[string]bool{}, Snapshots: map[string]schema.Values{}, Digest: c.Digest,
+		Deletes: map[string]bool{}, Snapshots: map[string]schema.Values{}, Digest: c.Digest, File: c.File,
 	}
 	maps.Copy(clone.Deletes, c.Deletes)
 	for name, values := range c.Snapshots {
@@ -207,6 +208,10 @@ func (c *Config) asReadBack(kind *Kind) (*Config, error) {
 	}
 	sum := sha1.Sum(file)
 	stored.Digest = hex.EncodeToString(sum[:])
+	if kind == CT {
+		stored.File = stored.ContainerFile()
+		stored.Digest = DigestOf(stored.File)
+	}
 	return stored, nil
 }
 

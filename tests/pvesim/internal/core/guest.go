@@ -183,11 +183,12 @@ func (r *Request) RemoveLock(kind *Kind, vmid int, lock string) error {
 	})
 }
 
-// Remove deletes a guest's config file, with its ACLs and pool membership. purge also removes it from HA.
+// Remove deletes a guest's config file, with its ACLs, firewall and pool membership. purge also removes it from HA.
 func (c *Cluster) Remove(vmid int, purge bool) {
 	c.touch(vmid)
 	delete(c.guests, vmid)
 	delete(c.Access.ACL, VMPath(vmid))
+	delete(c.firewalls, vmid)
 	if purge {
 		delete(c.HA, vmid)
 	}

@@ -86,6 +86,7 @@ func (a api) clone(r *core.Request) (any, error) {
 	}
 	err := r.Reserve(core.CT, c.newID, "create")
 	if err == nil {
+		r.SetFirewall(c.newID, r.Firewall(vmid))
 		if err = c.prepare(r); err != nil {
 			dropConfig(r, c.newID)
 		}

@@ -188,6 +188,7 @@ func (c *cloning) run() error {
 	if err := v.write(core.NewConfig(schema.Values{"lock": "clone", "description": " qmclone temporary file"})); err != nil {
 		return err
 	}
+	v.SetFirewall(v.id, v.Firewall(c.source.id))
 	a := &allocation{vm: v}
 	if err := c.copyDrives(a); err != nil {
 		a.undo()
