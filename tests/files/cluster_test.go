@@ -19,11 +19,11 @@ func TestTheNodeMayBeLeftOutWhereItMakesNoDifference(t *testing.T) {
 	require.FileExists(t, b.pathOn("pve2", toolsISO))
 	require.NoFileExists(t, b.pathOn("pve1", toolsISO))
 
-	b.call("POST", "/storage", "storage", "third", "type", "dir", "path", "/srv/third", "content", "iso", "nodes", "pve3")
+	b.Do("POST", "/storage", "storage=third", "type=dir", "path=/srv/third", "content=iso", "nodes=pve3")
 	b.converge(with(task, args{"storage": "third"}), "upload")
-	require.FileExists(t, b.sim.HostPath("pve3", "/srv/third/template/iso/tools.iso"))
+	require.FileExists(t, b.HostPath("pve3", "/srv/third/template/iso/tools.iso"))
 
-	b.sim.SetNodeDown("pve2", true)
+	b.SetNodeDown("pve2", true)
 	b.storage = "nfs"
 	b.converge(task, "upload")
 	b.holds("nfs:iso/tools.iso", blob(1))
@@ -32,7 +32,7 @@ func TestTheNodeMayBeLeftOutWhereItMakesNoDifference(t *testing.T) {
 func TestAnUnfitStorageIsRefusedBeforeTheUpload(t *testing.T) {
 	b := parallel(t)
 	for storage, msg := range map[string]string{"nope": "no enabled storage nope", "local-lvm": "does not take vztmpl", "nfs": "or use local"} {
-		require.Empty(t, b.refused(args{"storage": storage, "src": b.local("a.tar.gz", blob(1))}, "storage: ", msg).writes)
+		b.refused(args{"storage": storage, "src": b.local("a.tar.gz", blob(1))}, "storage: ", msg)
 	}
 }
 
@@ -48,7 +48,7 @@ func TestOlderReleasesAreNamed(t *testing.T) {
 			if version == "8.4" {
 				b.converge(task, "download")
 			} else {
-				require.Empty(t, b.refused(check(task), "content_type: ", "needs PVE 8.4", "this is "+version).writes)
+				b.Refused(b.file(task), true, "content_type: ", "needs PVE 8.4", "this is "+version)
 			}
 		}
 	}
@@ -56,11 +56,10 @@ func TestOlderReleasesAreNamed(t *testing.T) {
 
 func TestAFileInUseNeedsAllowing(t *testing.T) {
 	b := parallel(t)
-	b.call("POST", "/nodes/pve1/qemu", "vmid", "100", "name", "web",
-		"ide2", "local:iso/debian-12.iso,media=cdrom", "cicustom", "user=local:snippets/user.yaml")
+	b.Do("POST", "/nodes/pve1/qemu", "vmid=100", "name=web", "ide2=local:iso/debian-12.iso,media=cdrom", "cicustom=user=local:snippets/user.yaml")
 	for name, key := range map[string]string{"debian-12.iso": "ide2", "user.yaml": "cicustom"} {
 		task := args{"name": name, "state": "absent"}
-		b.refused(check(task), "VM web (100) as "+key, "allow: [break_mounts]")
+		b.Refused(b.file(task), true, "VM web (100) as "+key, "allow: [break_mounts]")
 		b.refused(task, "allow: [break_mounts]")
 		b.converge(with(task, args{"allow": []string{"break_mounts"}}), "delete")
 	}
@@ -71,11 +70,9 @@ func TestASameSizeEditIsNoticedHoweverThePlaceIsSpelt(t *testing.T) {
 	b := newBench(t, pvesim.Options{Nodes: 2})
 	b.storage = "nfs"
 	for edition, place := range []args{
-		{"node": "pve1"}, {"node": "pve2"}, {"api_host": "https://" + b.env["PROXMOX_HOST"] + ":" + b.env["PROXMOX_PORT"]},
+		{"node": "pve1"}, {"node": "pve2"}, {"api_host": "https://" + b.Login["PROXMOX_HOST"] + ":" + b.Login["PROXMOX_PORT"]},
 	} {
-		r := b.converge(with(place, args{"src": b.local("tools.iso", blob(byte(edition)))}), "upload")
-		require.Equal(t, []string{"POST upload"}, r.writes)
-		b.holds("nfs:iso/tools.iso", blob(byte(edition)))
+		b.uploads(with(place, args{"src": b.local("tools.iso", blob(byte(edition)))}), "nfs:iso/tools.iso", blob(byte(edition)))
 	}
 }
 
@@ -84,13 +81,13 @@ func TestSmallTokens(t *testing.T) {
 	b.web.serve("tools.iso", blob(1))
 	fetch, removal := args{"url": b.web.URL + "/tools.iso"}, args{"name": "tools.iso", "state": "absent"}
 
-	b.limitTo(nil)
+	b.Cluster = b.AsToken("nobody", nil)
 	b.refused(fetch, "storage: ", "Datastore.Audit", "/storage/local", "grant")
 
-	b.limitTo(map[string]string{"/storage/local": "Datastore.Audit"})
-	require.Empty(t, b.refused(check(fetch), "storage: ", "Datastore.AllocateTemplate on /storage/local", "grant").writes)
+	b.Cluster = b.AsToken("auditor", map[string]string{"/storage/local": "Datastore.Audit"})
+	b.Refused(b.file(fetch), true, "storage: ", "Datastore.AllocateTemplate on /storage/local", "grant")
 
-	b.limitTo(map[string]string{"/storage/local": "Datastore.Audit,Datastore.AllocateTemplate"})
+	b.Cluster = b.AsToken("uploader", map[string]string{"/storage/local": "Datastore.Audit,Datastore.AllocateTemplate"})
 	b.converge(fetch, "upload")
 	b.converge(args{"appliance": "alpine-3.22-default"}, "download")
 	b.converge(args{"url": b.web.serve("talos.raw.xz", pack(".xz", rawDisk(1)))}, "upload")
@@ -99,8 +96,8 @@ func TestSmallTokens(t *testing.T) {
 	b.refused(snippet, "storage: ", "Datastore.Allocate")
 	b.refused(args{"name": "user.yaml", "state": "absent"}, "Datastore.Allocate")
 
-	b.limitTo(map[string]string{"/storage/local": "Datastore.Audit,Datastore.AllocateTemplate,Datastore.Allocate", "/nodes": "Sys.AccessNetwork"})
+	b.Cluster = b.AsToken("manager", map[string]string{"/storage/local": "Datastore.Audit,Datastore.AllocateTemplate,Datastore.Allocate", "/nodes": "Sys.AccessNetwork"})
 	b.converge(snippet, "upload")
-	require.Contains(t, b.converge(removal, "delete").Warnings[0], "VM.Audit")
+	require.Contains(t, b.converge(removal, "delete").Warnings()[0], "VM.Audit")
 	b.converge(fetch, "download")
 }

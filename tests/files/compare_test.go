@@ -17,7 +17,7 @@ import (
 const toolsISO = "local:iso/tools.iso"
 
 func (b *bench) requests() (paths []string) {
-	for _, request := range b.sim.Requests() {
+	for _, request := range b.Requests() {
 		paths = append(paths, request.Method+" "+request.Path)
 	}
 	return paths
@@ -26,7 +26,7 @@ func (b *bench) requests() (paths []string) {
 func TestSomebodyElsesFileIsComparedBySizeWithATokenAlone(t *testing.T) {
 	b := parallel(t)
 	b.plant(toolsISO, blob(1))
-	require.Equal(t, "size", b.settled(args{"src": b.local("tools.iso", blob(2))}).By)
+	require.Equal(t, "size", b.settled(args{"src": b.local("tools.iso", blob(2))}).Text("compared_by"))
 	b.converge(args{"src": b.local("tools.iso", append(blob(2), 0))}, "upload")
 }
 
@@ -35,24 +35,26 @@ func TestPVEHashesAFileIfAChecksumIsGiven(t *testing.T) {
 	b.plant(toolsISO, blob(1))
 	url := b.web.serve("tools.iso", blob(1))
 	for _, sum := range []string{strings.ToUpper(checksum(blob(1))), fmt.Sprintf("%x", md5.Sum(blob(1))), fmt.Sprintf("SHA-512: %x", sha512.Sum512(blob(1)))} {
-		require.Equal(t, "checksum", b.settled(args{"url": url, "checksum": sum}).By)
+		require.Equal(t, "checksum", b.settled(args{"url": url, "checksum": sum}).Text("compared_by"))
 	}
 	require.Zero(t, b.web.takeDownloads())
 
 	b.plant("local:iso/other.iso", blob(1))
 	task := args{"src": b.local("other.iso", blob(2)), "checksum": checksum(blob(2))}
-	require.Equal(t, "size", b.run(check(task)).By, "check mode starts no task")
+	require.Equal(t, "size", b.preview(task).Text("compared_by"), "check mode starts no task")
 	require.NotContains(t, strings.Join(b.requests(), "\n"), "POST")
-	require.Equal(t, []string{"POST upload"}, b.run(task).writes)
+	b.run(task)
+	require.Equal(t, []string{"POST upload"}, writes(b.Writes()))
 	b.holds("local:iso/other.iso", blob(2))
 }
 
 func TestTheCacheOfAPlainUploadServesATaskThatGainsAChecksum(t *testing.T) {
 	b := parallel(t)
 	b.converge(args{"src": b.local("tools.iso", blob(1))}, "upload")
-	require.Equal(t, "checksum", b.settled(check(args{"src": b.local("tools.iso", blob(1)), "checksum": checksum(blob(1))})).By)
+	r := b.preview(args{"src": b.local("tools.iso", blob(1)), "checksum": checksum(blob(1))})
+	require.Equal(t, []any{false, "checksum"}, []any{r.Changed(), r["compared_by"]})
 	// A URL is not read for the cache's quick hash, so PVE hashes the file.
-	require.Equal(t, "checksum", b.settled(args{"url": b.web.serve("tools.iso", blob(1)), "checksum": checksum(blob(1))}).By)
+	require.Equal(t, "checksum", b.settled(args{"url": b.web.serve("tools.iso", blob(1)), "checksum": checksum(blob(1))}).Text("compared_by"))
 	require.Zero(t, b.web.takeDownloads())
 	b.converge(args{"src": b.local("tools.iso", blob(2)), "checksum": checksum(blob(2))}, "upload")
 	b.holds(toolsISO, blob(2))
@@ -71,8 +73,8 @@ func TestSSHHashesAFile(t *testing.T) {
 			volume := b.storage + ":import/disk.raw"
 			b.plant(volume, rawDisk(1))
 			same := b.settled(args{"src": b.local("disk.raw", rawDisk(1))})
-			require.Empty(t, same.Warnings)
-			require.Equal(t, "checksum", same.By)
+			require.Empty(t, same.Warnings())
+			require.Equal(t, "checksum", same.Text("compared_by"))
 			b.converge(args{"src": b.local("disk.raw", rawDisk(2))}, "upload")
 			b.holds(volume, rawDisk(2))
 		})
@@ -83,15 +85,15 @@ func TestBrokenSSHOnlyCostsAnImagePrecision(t *testing.T) {
 	b := parallel(t).withSFTP()
 	b.plant(toolsISO, blob(1))
 	r := b.settled(args{"src": b.local("tools.iso", blob(1)), "ssh_known_hosts": b.local("empty", nil)})
-	require.Equal(t, "size", r.By)
-	require.Contains(t, r.Warnings[0], "host key")
+	require.Equal(t, "size", r.Text("compared_by"))
+	require.Contains(t, r.Warnings()[0], "host key")
 }
 
 func TestAnOverwriteRightAfterOursIsNotMistakenForIt(t *testing.T) {
 	b := parallel(t).withSFTP()
 	task := args{"src": b.local("tools.iso", blob(1))}
 	for range 3 {
-		require.True(t, b.run(task).Changed)
+		require.True(t, b.run(task).Changed())
 		b.holds(toolsISO, blob(1))
 		b.plant(toolsISO, blob(2))
 	}
@@ -102,7 +104,7 @@ func TestAFailedReplacementIsStillAChangeNextTime(t *testing.T) {
 	b.run(args{"src": b.local("tools.iso", blob(1))})
 	task := args{"src": b.local("tools.iso", blob(2))}
 	b.failOnce("/upload", pvesim.Status595, pvesim.FailTask)
-	require.True(t, b.try(task).Failed)
+	require.True(t, b.Run(b.file(task), false).Failed())
 	b.converge(task, "upload")
 	b.holds(toolsISO, blob(2))
 }
@@ -114,7 +116,7 @@ func TestAURLIsComparedBeforeItIsSentAgain(t *testing.T) {
 
 	b.web.locked(func() { b.web.modified = time.Now().Add(-time.Hour) })
 	b.web.takeDownloads()
-	require.Equal(t, "checksum", b.settled(task).By, "new validators, same bytes")
+	require.Equal(t, "checksum", b.settled(task).Text("compared_by"), "new validators, same bytes")
 	b.settled(task)
 	require.Equal(t, 1, b.web.takeDownloads())
 
@@ -133,15 +135,17 @@ func TestARebuiltImageIsNoticedWithoutTheCache(t *testing.T) {
 
 	b.plant("local:import/talos.raw", rawDisk(1))
 	packed := pack(".zst", rawDisk(2))
-	require.True(t, b.run(args{"url": b.web.serve("talos.raw.zst", packed), "checksum": checksum(packed)}).Changed)
+	require.True(t, b.run(args{"url": b.web.serve("talos.raw.zst", packed), "checksum": checksum(packed)}).Changed())
 	b.holds("local:import/talos.raw", rawDisk(2))
 }
 
 func TestForceSendsOncePerRun(t *testing.T) {
 	b := parallel(t)
 	task := args{"url": b.web.serve("tools.iso", blob(1)), "force": true}
-	require.Equal(t, []string{"POST download-url"}, b.run(task).writes)
-	require.Equal(t, []string{"POST upload"}, b.run(task).writes)
+	b.run(task)
+	require.Equal(t, []string{"POST download-url"}, writes(b.Writes()))
+	b.run(task)
+	require.Equal(t, []string{"POST upload"}, writes(b.Writes()))
 	b.holds(toolsISO, blob(1))
 }
 

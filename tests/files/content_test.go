@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"archive/zip"
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -37,8 +38,10 @@ func zipOf(data []byte) []byte {
 
 // uploads converges a task that must send one upload, which leaves these bytes.
 func (b *bench) uploads(task args, volume string, want []byte) {
-	b.Helper()
-	require.Equal(b, []string{"POST upload"}, b.converge(task, "upload").writes)
+	b.T.Helper()
+	r, sent := b.Converge(b.file(task))
+	require.Equal(b.T, "upload", actions(r))
+	require.Equal(b.T, []string{"POST upload"}, writes(sent))
 	b.holds(volume, want)
 }
 
@@ -69,8 +72,8 @@ func TestWhatIsPlainlyNoImageIsNeverStored(t *testing.T) {
 			refuse := func(tasks ...args) {
 				for _, task := range tasks {
 					task["name"] = path.Base(tc.volume)
-					b.refused(check(task), tc.msg)
-					require.Empty(t, b.refused(task, tc.msg).writes)
+					b.Refused(b.file(task), true, tc.msg)
+					b.refused(task, tc.msg)
 				}
 			}
 			refuse(args{"src": src}, args{"url": url})
@@ -137,14 +140,14 @@ func TestAURLThatLeadsToAWebPageIsDead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := parallel(t)
 			task := args{"url": b.web.serve(tc.file, pack(tc.file, blob(1)))}
-			volume := b.run(task).Volume
+			volume := b.run(task).Text("volume")
 			good, err := os.ReadFile(b.path(volume))
 			require.NoError(t, err)
 
 			b.web.park(tc.hidden)
-			require.Contains(t, b.settled(task).Warnings[0], "web page")
-			require.Empty(t, b.refused(with(task, args{"force": true}), "web page").writes)
-			require.Empty(t, b.refused(with(task, args{"name": "new-" + tc.file}), "web page").writes)
+			require.Contains(t, b.settled(task).Warnings()[0], "web page")
+			b.refused(with(task, args{"force": true}), "web page")
+			b.refused(with(task, args{"name": "new-" + tc.file}), "web page")
 			b.holds(volume, good)
 		})
 	}
@@ -159,9 +162,9 @@ func TestAPageThatOnlyAGETShowsIsNotFetched(t *testing.T) {
 		return r.Method == http.MethodGet
 	})
 	task := args{"url": b.web.serve("tools.iso", blob(1))}
-	require.Empty(t, b.refused(task, "web page").writes)
+	b.refused(task, "web page")
 	b.plant(toolsISO, text(1))
-	require.Empty(t, b.refused(task, "web page").writes)
+	b.refused(task, "web page")
 }
 
 func TestAWebPageIsASnippetOnlyIfItIsMeant(t *testing.T) {
@@ -172,7 +175,7 @@ func TestAWebPageIsASnippetOnlyIfItIsMeant(t *testing.T) {
 	b.refused(task, "web page")
 	b.holds("local:snippets/user.yml", text(1))
 	for _, meant := range []args{{"name": "a.html", "content_type": "snippets"}, {"checksum": checksum(page)}} {
-		b.holds(b.converge(with(task, meant), "upload").Volume, page)
+		b.holds(b.converge(with(task, meant), "upload").Text("volume"), page)
 	}
 }
 
@@ -206,7 +209,7 @@ func TestATransferWithoutALengthIsHeldAgainstHEAD(t *testing.T) {
 	})
 	task := args{"url": b.web.serve("tools.iso", blob(1))}
 	sent.Store(3000)
-	require.Empty(t, b.refused(task, "the transfer broke after 3000 of 4097 bytes").writes)
+	b.refused(task, "the transfer broke after 3000 of 4097 bytes")
 	b.holds(toolsISO, text(1))
 	sent.Store(4097)
 	b.uploads(task, toolsISO, blob(1))
@@ -235,7 +238,7 @@ func TestAnIncompleteDownloadByTheNodeReplacesNothing(t *testing.T) {
 		t.Run(strconv.Itoa(size), func(t *testing.T) {
 			b := parallel(t)
 			b.plant(toolsISO, text(1))
-			files := len(b.snapshot())
+			files := len(b.Files())
 			b.web.intercept(func(w http.ResponseWriter, r *http.Request) bool {
 				if r.UserAgent() == "idem-pve" {
 					panic(http.ErrAbortHandler)
@@ -248,10 +251,10 @@ func TestAnIncompleteDownloadByTheNodeReplacesNothing(t *testing.T) {
 			replacement := args{"url": b.web.serve("tools.iso", blob(1))}
 			creation := with(replacement, args{"name": "new.iso"})
 			for _, task := range []args{replacement, creation} {
-				r := b.try(task)
-				require.True(t, r.Failed && r.Changed, r.raw)
-				require.Contains(t, r.Msg, "is incomplete")
-				require.Equal(t, []string{"POST download-url"}, r.writes)
+				r := b.Run(b.file(task), false)
+				require.True(t, r.Failed() && r.Changed(), fmt.Sprint(r))
+				require.Contains(t, r.Text("msg"), "is incomplete")
+				require.Equal(t, []string{"POST download-url"}, writes(b.Writes()))
 			}
 			b.holds(toolsISO, text(1))
 
@@ -260,7 +263,7 @@ func TestAnIncompleteDownloadByTheNodeReplacesNothing(t *testing.T) {
 			b.holds(toolsISO, blob(1))
 			b.converge(creation, "download delete download delete")
 			b.holds("local:iso/new.iso", blob(1))
-			require.Len(t, b.snapshot(), files+1, "no spare is left")
+			require.Len(t, b.Files(), files+1, "no spare is left")
 		})
 	}
 }

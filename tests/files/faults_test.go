@@ -1,6 +1,7 @@
 package files
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -20,7 +21,7 @@ import (
 // failOnce gives the next writes whose path holds part one fault each.
 func (b *bench) failOnce(part string, faults ...pvesim.Fault) {
 	var count atomic.Int32
-	b.sim.Intercept(func(r pvesim.Request) pvesim.Fault {
+	b.Intercept(func(r pvesim.Request) pvesim.Fault {
 		if r.Method != http.MethodGet && strings.Contains(r.Path, part) {
 			if n := int(count.Add(1)); n <= len(faults) {
 				return faults[n-1]
@@ -63,11 +64,11 @@ func TestTheOldFileIsKept(t *testing.T) {
 		"missing src":    {func(b *bench) args { return args{"src": b.dir + "/a.qcow2"} }, "no such file"},
 		"folder as src":  {func(b *bench) args { return args{"src": b.dir, "name": "a.qcow2"} }, "not a file"},
 		"full storage": {func(b *bench) args {
-			b.sim.SetCapacity("local", 1<<20)
+			b.SetCapacity("local", 1<<20)
 			return args{"src": b.local("a.qcow2", append(qcow2(2), rawDisk(1)...))}
 		}, "has room for"},
 		"broken uploads": {func(b *bench) args {
-			b.sim.Intercept(func(r pvesim.Request) pvesim.Fault {
+			b.Intercept(func(r pvesim.Request) pvesim.Fault {
 				if strings.HasSuffix(r.Path, "/upload") {
 					return pvesim.Refuse
 				}
@@ -79,7 +80,7 @@ func TestTheOldFileIsKept(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := parallel(t)
 			b.plant("local:import/a.qcow2", qcow2(1))
-			b.refused(tc.task(b), tc.msg)
+			b.FailsCleanly(b.file(tc.task(b)), tc.msg)
 			b.holds("local:import/a.qcow2", qcow2(1))
 		})
 	}
@@ -88,14 +89,14 @@ func TestTheOldFileIsKept(t *testing.T) {
 func TestADeadURL(t *testing.T) {
 	b := parallel(t)
 	task := args{"url": b.web.URL + "/tools.iso"}
-	require.Empty(t, b.refused(task, "url:", "404").writes)
-	require.Contains(t, b.run(check(task)).Warnings[0], "an earlier task")
+	b.refused(task, "url:", "404")
+	require.Contains(t, b.preview(task).Warnings()[0], "an earlier task")
 
 	b.run(args{"url": b.web.serve("tools.iso", blob(1))})
 	b.web.locked(func() { clear(b.web.files) })
 	kept := b.settled(task)
-	require.Equal(t, "name", kept.By)
-	require.Contains(t, kept.Warnings[0], "404")
+	require.Equal(t, "name", kept.Text("compared_by"))
+	require.Contains(t, kept.Warnings()[0], "404")
 	b.refused(args{"url": b.web.URL + "/v2/tools.iso"}, "404")
 }
 
@@ -132,8 +133,8 @@ func TestLostRequestsAndReplies(t *testing.T) {
 				{args{"name": "tools.iso", "state": "absent"}, "delete", 0},
 			} {
 				b.failOnce("/storage/", fault)
-				require.Equal(t, step.action, b.run(step.task).actions())
-				b.sim.Idle()
+				require.Equal(t, step.action, actions(b.run(step.task)))
+				b.Idle()
 				b.settled(step.task)
 				if step.edition > 0 {
 					b.holds(toolsISO, blob(step.edition))
@@ -155,9 +156,9 @@ func TestParallelForksOfOneTask(t *testing.T) {
 		var forks sync.WaitGroup
 		for range 6 {
 			forks.Go(func() {
-				r := b.send(task)
-				assert.False(t, r.Failed, r.Msg)
-				assert.Equal(t, volume, r.Volume)
+				r := b.Send(b.file(task), false)
+				assert.False(t, r.Failed(), r.Text("msg"))
+				assert.Equal(t, volume, r.Text("volume"))
 			})
 		}
 		forks.Wait()
@@ -170,7 +171,7 @@ func TestOnlyTheNodeReachesTheURL(t *testing.T) {
 	b := parallel(t)
 	b.web.onlyForNode()
 	b.converge(args{"url": b.web.serve("tools.iso", blob(1)), "checksum": checksum(blob(1))}, "download")
-	files := len(b.snapshot())
+	files := len(b.Files())
 
 	task := args{"url": b.web.serve("tools.iso", blob(2)), "checksum": checksum(blob(2))}
 	b.converge(task, "download delete download delete")
@@ -178,12 +179,12 @@ func TestOnlyTheNodeReachesTheURL(t *testing.T) {
 
 	task = args{"url": b.web.serve("tools.iso", blob(3)), "checksum": checksum(blob(3))}
 	b.failOnce("/download-url", pvesim.None, pvesim.FailTask)
-	stopped := b.try(task)
-	require.True(t, stopped.Failed)
-	require.Equal(t, "download delete", stopped.actions())
+	stopped := b.Run(b.file(task), false)
+	require.True(t, stopped.Failed())
+	require.Equal(t, "download delete", actions(stopped))
 	b.converge(task, "download delete")
 	b.holds(toolsISO, blob(3))
-	require.Len(t, b.snapshot(), files, "no spare is left")
+	require.Len(t, b.Files(), files, "no spare is left")
 
 	b.refused(args{"url": b.web.serve("a.raw.xz", nil)}, "must be unpacked here")
 	b.refused(args{"url": b.web.serve("noble.img", qcow2(1)), "content_type": "import"}, "set name: noble.qcow2")
@@ -191,16 +192,16 @@ func TestOnlyTheNodeReachesTheURL(t *testing.T) {
 
 func TestAWriteThatIsNotListedIsAnError(t *testing.T) {
 	b := parallel(t)
-	b.sim.Intercept(func(r pvesim.Request) pvesim.Fault {
+	b.Intercept(func(r pvesim.Request) pvesim.Fault {
 		if strings.HasSuffix(r.Path, "/content") {
 			_ = os.Remove(b.path(toolsISO))
 		}
 		return pvesim.None
 	})
-	r := b.try(args{"src": b.local("tools.iso", blob(1))})
-	require.True(t, r.Failed && r.Changed)
-	require.Contains(t, r.Msg, "does not list "+toolsISO)
-	require.Equal(t, []string{"POST upload"}, r.writes)
+	r := b.Run(b.file(args{"src": b.local("tools.iso", blob(1))}), false)
+	require.True(t, r.Failed() && r.Changed())
+	require.Contains(t, r.Text("msg"), "does not list "+toolsISO)
+	require.Equal(t, []string{"POST upload"}, writes(b.Writes()))
 }
 
 func TestCredentialsInAURLStayWithItsServer(t *testing.T) {
@@ -230,10 +231,10 @@ func TestCredentialsInAURLStayWithItsServer(t *testing.T) {
 		withUser + "/a.iso": false, b.web.URL + "/b.iso?token=PLANTED": false,
 		withUser + "/gone.iso?x=PLANTED": true, withUser + ":bad/a.iso": true, "ftp" + withUser[4:] + "/a.iso": true,
 	} {
-		r := b.try(args{"url": url})
-		require.Equal(t, fails, r.Failed, r.Msg)
-		require.NotContains(t, r.raw, "PLANTED")
-		for _, request := range b.sim.Requests() {
+		r := b.Run(b.file(args{"url": url}), false)
+		require.Equal(t, fails, r.Failed(), r.Text("msg"))
+		require.NotContains(t, fmt.Sprint(r), "PLANTED")
+		for _, request := range b.Requests() {
 			require.NotContains(t, request.Params.Encode(), "PLANTED")
 		}
 	}

@@ -2,6 +2,7 @@ package files
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -50,14 +51,14 @@ func TestBadInputIsRefusedWithoutARequest(t *testing.T) {
 		"is (known after apply), a result of ch": {"src": option.Unknown},
 	} {
 		b.refused(task, msg)
-		require.Empty(t, b.sim.Requests(), msg)
+		require.Empty(t, b.Requests(), msg)
 	}
 }
 
 func TestAURLGivenAsSrcIsNotRepeated(t *testing.T) {
 	b := parallel(t)
 	url := strings.Replace(b.web.URL, "://", "://me:PLANTED@", 1) + "/a.iso"
-	require.NotContains(t, b.refused(args{"src": url}, "for a URL use url").raw, "PLANTED")
+	require.NotContains(t, fmt.Sprint(b.refused(args{"src": url}, "for a URL use url")), "PLANTED")
 }
 
 func TestAnImageOfUnknownFormatNeedsAName(t *testing.T) {
@@ -67,32 +68,32 @@ func TestAnImageOfUnknownFormatNeedsAName(t *testing.T) {
 	b.converge(with(task, args{"name": "odd.raw"}), "upload")
 
 	task["src"] = b.local("odd.img", qcow2(1))
-	require.Equal(t, "local:import/odd.qcow2", b.converge(task, "upload").Volume)
+	require.Equal(t, "local:import/odd.qcow2", b.converge(task, "upload").Text("volume"))
 	b.holds("local:import/odd.raw", blob(1))
 	b.refused(args{"name": "odd.img", "content_type": "import", "state": "absent"}, "odd.qcow2 or odd.raw")
-	require.Equal(t, "local:iso/odd.img", b.converge(with(task, args{"content_type": "iso"}), "upload").Volume)
+	require.Equal(t, "local:iso/odd.img", b.converge(with(task, args{"content_type": "iso"}), "upload").Text("volume"))
 }
 
 func TestAnUnknownApplianceGetsSuggestions(t *testing.T) {
 	b := parallel(t)
 	b.refused(args{"appliance": "debian-99-standard"}, "appliance: ", "pveam update", "debian-13-standard")
-	require.Equal(t, "name", b.settled(args{"appliance": "debian-12-standard_12.7-1_amd64.tar.zst"}).By, "the index has dropped it")
+	require.Equal(t, "name", b.settled(args{"appliance": "debian-12-standard_12.7-1_amd64.tar.zst"}).Text("compared_by"), "the index has dropped it")
 	b.settled(args{"appliance": "debian-99-standard", "state": "absent"})
 }
 
 func TestCheckModeLooksPastEarlierTasks(t *testing.T) {
 	b := parallel(t).withSFTP()
-	r := b.run(check(args{"src": b.dir + "/later.iso"}))
-	require.Equal(t, []any{"upload", "local:iso/later.iso", option.Unknown}, []any{r.actions(), r.Volume, r.Size})
-	require.Contains(t, r.Warnings[0], "later.iso")
+	r := b.preview(args{"src": b.dir + "/later.iso"})
+	require.Equal(t, []any{"upload", "local:iso/later.iso", option.Unknown}, []any{actions(r), r.Text("volume"), r["size_bytes"]})
+	require.Contains(t, r.Warnings()[0], "later.iso")
 
-	r = b.run(check(args{"name": "user.yaml", "content": "ip: " + option.Unknown}))
-	require.Equal(t, []any{"upload", "local:snippets/user.yaml"}, []any{r.actions(), r.Volume})
+	r = b.preview(args{"name": "user.yaml", "content": "ip: " + option.Unknown})
+	require.Equal(t, []any{"upload", "local:snippets/user.yaml"}, []any{actions(r), r.Text("volume")})
 	for _, task := range []args{
 		{"url": option.Unknown}, {"src": b.dir + "/later.img", "content_type": "import"}, {"name": option.Unknown, "state": "absent"},
 	} {
-		r = b.run(check(task))
-		require.Equal(t, []any{true, option.Unknown}, []any{r.Changed, r.Volume}, task)
+		r = b.preview(task)
+		require.Equal(t, []any{true, option.Unknown}, []any{r.Changed(), r.Text("volume")}, task)
 	}
 }
 
@@ -108,7 +109,7 @@ func TestTheExamplesRun(t *testing.T) {
 	).Replace(file.Module.Examples)), &examples))
 	require.NotEmpty(t, examples)
 	for _, example := range examples {
-		require.True(t, b.run(example.Task).Changed, example.Task)
+		require.True(t, b.run(example.Task).Changed(), example.Task)
 		b.settled(example.Task)
 	}
 }

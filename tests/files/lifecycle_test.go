@@ -65,15 +65,15 @@ func (l life) live(b *bench) {
 	volume := b.storage + ":" + l.volume
 	task := l.task(b, 1)
 	created := b.converge(task, l.creation)
-	require.Equal(b, volume, created.Volume)
-	require.EqualValues(b, len(l.data(1)), created.Size)
-	require.Empty(b, created.Warnings)
+	require.Equal(b.T, volume, created.Text("volume"))
+	require.EqualValues(b.T, len(l.data(1)), created["size_bytes"])
+	require.Empty(b.T, created.Warnings())
 	b.holds(volume, l.data(1))
 
 	b.web.takeDownloads()
-	require.Equal(b, l.by, b.settled(task).By)
+	require.Equal(b.T, l.by, b.settled(task).Text("compared_by"))
 	if !strings.HasPrefix(l.volume, "snippets") {
-		require.Zero(b, b.web.takeDownloads(), "a run with nothing to do downloads nothing")
+		require.Zero(b.T, b.web.takeDownloads(), "a run with nothing to do downloads nothing")
 	}
 
 	task = l.task(b, 2)
@@ -83,45 +83,45 @@ func (l life) live(b *bench) {
 }
 
 func removes(b *bench, task args, volume string) {
-	b.Helper()
+	b.T.Helper()
 	info, err := os.Stat(b.path(volume))
-	require.NoError(b, err)
+	require.NoError(b.T, err)
 	removed := b.converge(with(task, args{"state": "absent"}), "delete")
-	require.Equal(b, volume, removed.Volume)
-	require.EqualValues(b, info.Size(), removed.Size)
-	require.NoFileExists(b, b.path(volume))
+	require.Equal(b.T, volume, removed.Text("volume"))
+	require.EqualValues(b.T, info.Size(), removed["size_bytes"])
+	require.NoFileExists(b.T, b.path(volume))
 }
 
 func applianceLife(b *bench) {
 	const name = "debian-13-standard_13.1-2_amd64.tar.zst"
 	task, volume := args{"appliance": "debian-13-standard"}, "local:vztmpl/"+name
-	require.Equal(b, volume, b.converge(task, "download").Volume)
-	require.Equal(b, "checksum", b.settled(args{"appliance": name}).By)
+	require.Equal(b.T, volume, b.converge(task, "download").Text("volume"))
+	require.Equal(b.T, "checksum", b.settled(args{"appliance": name}).Text("compared_by"))
 	good, err := os.ReadFile(b.path(volume))
-	require.NoError(b, err)
+	require.NoError(b.T, err)
 
 	damaged := slices.Clone(good)
 	damaged[20]++
 	b.plant(volume, damaged)
-	require.Equal(b, "upload", b.run(task).actions())
+	require.Equal(b.T, "upload", actions(b.run(task)))
 	b.holds(volume, good)
 	b.settled(task)
 	removes(b, task, volume)
 }
 
 func ociLife(b *bench) {
-	require.Equal(b, "local:vztmpl/app_1.0.tar", b.converge(args{"oci": "registry.invalid/team/app:1.0"}, "download").Volume)
+	require.Equal(b.T, "local:vztmpl/app_1.0.tar", b.converge(args{"oci": "registry.invalid/team/app:1.0"}, "download").Text("volume"))
 
 	task, volume := args{"oci": "registry.invalid/team/app:1.0", "name": "app"}, "local:vztmpl/app.tar"
 	b.converge(task, "download")
-	b.refused(with(task, args{"oci": "registry.invalid/team/app:missing"}), "oci:", "skopeo")
+	b.FailsCleanly(b.file(with(task, args{"oci": "registry.invalid/team/app:missing"})), "oci:", "skopeo")
 
 	task["oci"] = "registry.invalid/team/app:2.0"
-	files := len(b.snapshot())
+	files := len(b.Files())
 	b.converge(task, "download delete download delete")
-	require.Len(b, b.snapshot(), files, "the spare is gone")
-	second, err := os.ReadFile(b.path(b.run(args{"oci": task["oci"]}).Volume))
-	require.NoError(b, err)
+	require.Len(b.T, b.Files(), files, "the spare is gone")
+	second, err := os.ReadFile(b.path(b.run(args{"oci": task["oci"]}).Text("volume")))
+	require.NoError(b.T, err)
 	b.holds(volume, second)
 	removes(b, task, volume)
 }

@@ -42,7 +42,7 @@ func TestLargeFilesTakeConstantMemory(t *testing.T) {
 	// The peak is read at each request, the last of which follows the transfer. The one in rusage
 	// would not do: it counts what this test held when it started the program.
 	var pid, peak atomic.Int64
-	b.sim.Intercept(func(pvesim.Request) pvesim.Fault {
+	b.Intercept(func(pvesim.Request) pvesim.Fault {
 		status, _ := os.ReadFile("/proc/" + strconv.FormatInt(pid.Load(), 10) + "/status")
 		if match := peakLine.FindSubmatch(status); match != nil {
 			kib, _ := strconv.ParseInt(string(match[1]), 10, 64)
@@ -50,11 +50,11 @@ func TestLargeFilesTakeConstantMemory(t *testing.T) {
 		}
 		return pvesim.None
 	})
-	b.launch = func(arguments []byte) []byte {
+	b.Program = func(env map[string]string, arguments []byte) []byte {
 		var output bytes.Buffer
 		cmd := exec.CommandContext(t.Context(), exe, "-")
 		cmd.Stdin, cmd.Stdout, cmd.Env = bytes.NewReader(arguments), &output, os.Environ()
-		for name, value := range b.env {
+		for name, value := range env {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
 		require.NoError(t, cmd.Start())
@@ -67,10 +67,10 @@ func TestLargeFilesTakeConstantMemory(t *testing.T) {
 	} {
 		peak.Store(0)
 		r := b.run(task)
-		require.EqualValues(t, size, r.Size)
+		require.EqualValues(t, size, r["size_bytes"])
 		require.Positive(t, peak.Load())
-		require.Less(t, peak.Load(), int64(limitKiB), r.Volume)
-		t.Logf("%s: %d KiB", r.Volume, peak.Load())
-		require.NoError(t, os.Remove(b.path(r.Volume)))
+		require.Less(t, peak.Load(), int64(limitKiB), r.Text("volume"))
+		t.Logf("%s: %d KiB", r.Text("volume"), peak.Load())
+		require.NoError(t, os.Remove(b.path(r.Text("volume"))))
 	}
 }

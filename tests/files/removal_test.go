@@ -19,7 +19,7 @@ func TestNothingIsRemovedUnderAnotherName(t *testing.T) {
 		"local:import/b.raw":   {with(absent("b"), asImport), "if you mean b.raw"},
 	} {
 		b.plant(volume, qcow2(1))
-		require.Empty(t, b.refused(tc.task, tc.msg).writes)
+		b.refused(tc.task, tc.msg)
 		b.holds(volume, qcow2(1))
 	}
 	b.settled(with(absent("none.img"), asImport))
@@ -31,11 +31,13 @@ func TestANameThatPVEWouldRewriteRemovesOneFile(t *testing.T) {
 	task := absent("by hand+1.iso")
 	b.plant(byHand, blob(1))
 	b.plant(stored, blob(2))
-	require.Empty(t, b.refused(task, "both exist").writes)
+	b.refused(task, "both exist")
 
-	require.Equal(t, []string{"DELETE by_hand_1.iso"}, b.converge(absent("by_hand_1.iso"), "delete").writes)
+	b.run(absent("by_hand_1.iso"))
+	require.Equal(t, []string{"DELETE by_hand_1.iso"}, writes(b.Writes()))
 	b.holds(byHand, blob(1))
-	require.Len(t, b.run(task).writes, 1)
+	b.run(task)
+	require.Len(t, b.Writes(), 1)
 	require.NoFileExists(t, b.path(byHand))
 	b.settled(task)
 
@@ -47,19 +49,19 @@ func TestANameThatPVEWouldRewriteRemovesOneFile(t *testing.T) {
 func TestANameThatLosesItsLettersGetsAWarning(t *testing.T) {
 	b := parallel(t)
 	r := b.converge(args{"src": b.local("ä.iso", blob(1))}, "upload")
-	require.Contains(t, r.Warnings[0], "ä.iso means _.iso")
+	require.Contains(t, r.Warnings()[0], "ä.iso means _.iso")
 	b.holds("local:iso/_.iso", blob(1))
-	require.Empty(t, b.converge(args{"src": b.local("ö.iso", blob(2)), "name": "oe.iso"}, "upload").Warnings)
+	require.Empty(t, b.converge(args{"src": b.local("ö.iso", blob(2)), "name": "oe.iso"}, "upload").Warnings())
 }
 
 func TestARemovalSaysThatItComparesNoChecksum(t *testing.T) {
 	b := parallel(t)
 	b.plant(toolsISO, blob(1))
 	task := with(absent("tools.iso"), args{"checksum": checksum(blob(2))})
-	require.Contains(t, b.run(check(task)).Warnings[0], "checksum: is not compared")
-	r := b.converge(task, "delete")
-	require.Contains(t, r.Warnings[0], "checksum: is not compared")
-	require.Equal(t, []string{"DELETE tools.iso"}, r.writes)
+	require.Contains(t, b.preview(task).Warnings()[0], "checksum: is not compared")
+	r, sent := b.Converge(b.file(task))
+	require.Contains(t, r.Warnings()[0], "checksum: is not compared")
+	require.Equal(t, []string{"DELETE tools.iso"}, writes(sent))
 	require.NoFileExists(t, b.path(toolsISO))
 }
 
@@ -68,7 +70,7 @@ func TestRemovingAPackageNamesTheVersionsThatStay(t *testing.T) {
 	const older = "debian-13-standard_13.0-1_amd64.tar.zst"
 	b.plant("local:vztmpl/"+older, blob(1))
 	r := b.settled(args{"appliance": "debian-13-standard", "state": "absent"})
-	require.Len(t, r.Warnings, 1)
-	require.Contains(t, r.Warnings[0], older)
+	require.Len(t, r.Warnings(), 1)
+	require.Contains(t, r.Warnings()[0], older)
 	b.holds("local:vztmpl/"+older, blob(1))
 }

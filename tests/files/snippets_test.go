@@ -5,6 +5,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"encoding/pem"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -26,34 +27,34 @@ func TestTheSameBytesFromAnySourceAreNoChange(t *testing.T) {
 	b.holds("real:snippets/web.yaml", data)
 	b.settled(args{"name": "web.yaml", "content": string(data)})
 	b.settled(args{"name": "web.yaml", "url": b.web.serve("x", data)})
-	require.Equal(t, "real:snippets/user.yml", b.run(args{"src": b.local("source", data), "_idem_src_name": `files\user.yml`}).Volume)
+	require.Equal(t, "real:snippets/user.yml", b.run(args{"src": b.local("source", data), "_idem_src_name": `files\user.yml`}).Text("volume"))
 }
 
 func TestAPinnedSnippetNeedsItsURLOnlyToChange(t *testing.T) {
 	b := parallel(t).withSFTP()
 	b.converge(args{"url": b.web.serve("v.yml", text(1)), "checksum": checksum(text(1))}, "upload")
 	task := args{"url": b.web.serve("v.yml", text(2)), "checksum": checksum(text(2))}
-	require.Contains(t, b.converge(task, "upload").Diff.Prepared, "+ hostname: wéb2")
+	require.Contains(t, b.converge(task, "upload").Text("diff.prepared"), "+ hostname: wéb2")
 	b.web.takeDownloads()
-	require.Equal(t, "checksum", b.settled(task).By)
+	require.Equal(t, "checksum", b.settled(task).Text("compared_by"))
 	require.Zero(t, b.web.takeDownloads())
 }
 
 func TestAStoragesOwnSnippetFolderIsUsed(t *testing.T) {
 	b := parallel(t).withSFTP()
-	b.call("POST", "/storage", "storage", "own", "type", "dir", "path", "/srv/own", "content", "snippets", "content-dirs", "snippets=custom/ci")
+	b.Do("POST", "/storage", "storage=own", "type=dir", "path=/srv/own", "content=snippets", "content-dirs=snippets=custom/ci")
 	b.converge(with(snippet, args{"storage": "own"}), "upload")
-	require.FileExists(t, b.sim.HostPath("pve1", "/srv/own/custom/ci/web.yaml"))
+	require.FileExists(t, b.HostPath("pve1", "/srv/own/custom/ci/web.yaml"))
 }
 
 func TestASnippetsEditShowsAsLines(t *testing.T) {
 	b := parallel(t).withSFTP()
-	require.Contains(t, b.run(snippet).Diff.Prepared, "+ hostname: web\n")
-	diff := b.run(check(with(snippet, args{"content": "#cloud-config\nhostname: www\n"}))).Diff.Prepared
+	require.Contains(t, b.run(snippet).Text("diff.prepared"), "+ hostname: web\n")
+	diff := b.preview(with(snippet, args{"content": "#cloud-config\nhostname: www\n"})).Text("diff.prepared")
 	require.Contains(t, diff, "- hostname: web\n")
 	require.Contains(t, diff, "+ hostname: www\n")
 	require.NotContains(t, diff, "+ #cloud-config")
-	require.Contains(t, b.run(with(snippet, args{"content": "a\x00b"})).Diff.Prepared, "28 bytes -> 3 bytes")
+	require.Contains(t, b.run(with(snippet, args{"content": "a\x00b"})).Text("diff.prepared"), "28 bytes -> 3 bytes")
 }
 
 func TestAMappingIsWrittenAsCanonicalJSON(t *testing.T) {
@@ -72,7 +73,7 @@ func TestPermissionsOfSnippets(t *testing.T) {
 	b := parallel(t)
 	b.withOpenSSH()
 	mode := func(task args) os.FileMode {
-		info, err := os.Stat(b.path(b.run(task).Volume))
+		info, err := os.Stat(b.path(b.run(task).Text("volume")))
 		require.NoError(t, err)
 		return info.Mode().Perm()
 	}
@@ -96,13 +97,13 @@ func TestHostKeysAreVerified(t *testing.T) {
 	b := parallel(t)
 	server := b.withOpenSSH()
 	unknown := b.refused(with(snippet, args{"ssh_known_hosts": b.dir + "/none"}), "ssh_known_hosts:", "unknown", "SHA256:")
-	b.refused(check(with(snippet, args{"ssh_known_hosts": b.dir + "/none"})), "unknown")
+	b.Refused(b.file(with(snippet, args{"ssh_known_hosts": b.dir + "/none"})), true, "unknown")
 
 	other := sshd.Start(t)
 	wrongKey, err := os.ReadFile(other.KnownHosts)
 	require.NoError(t, err)
 	_, key, _ := strings.Cut(string(wrongKey), " ")
-	_, line, _ := strings.Cut(unknown.Msg, "/none: ")
+	_, line, _ := strings.Cut(unknown.Text("msg"), "/none: ")
 	line, _, _ = strings.Cut(line, " (")
 	host, _, _ := strings.Cut(line, " ")
 	b.refused(with(snippet, args{"ssh_known_hosts": b.local("changed", []byte(host+" "+key))}), "is not the one in line 1", "ssh-keygen")
@@ -125,20 +126,20 @@ func TestAHostWithSeveralKeysIsKnownByAnyOfThem(t *testing.T) {
 
 func TestSSHByPassword(t *testing.T) {
 	b := parallel(t).withSFTP()
-	delete(b.env, "PROXMOX_SSH_KEY_FILE")
-	require.NotContains(t, b.refused(with(snippet, args{"ssh_password": "PLANTED"}), "refused the SSH login", "check the password").raw, "PLANTED")
-	b.converge(with(snippet, args{"ssh_password": b.env["PVESIM_ROOT_PASSWORD"]}), "upload")
+	delete(b.Login, "PROXMOX_SSH_KEY_FILE")
+	require.NotContains(t, fmt.Sprint(b.refused(with(snippet, args{"ssh_password": "PLANTED"}), "refused the SSH login", "check the password")), "PLANTED")
+	b.converge(with(snippet, args{"ssh_password": b.Login["PVESIM_ROOT_PASSWORD"]}), "upload")
 }
 
 func TestASnippetGoesToItsNode(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, pvesim.Options{Nodes: 2}).withSFTP()
-	astray := b.try(with(snippet, args{"node": "pve2", "name": "astray.yaml"}))
-	require.True(t, astray.Failed)
-	require.Contains(t, astray.Msg, "ssh_host")
+	astray := b.Run(b.file(with(snippet, args{"node": "pve2", "name": "astray.yaml"})), false)
+	require.True(t, astray.Failed())
+	require.Contains(t, astray.Text("msg"), "ssh_host")
 	require.NoFileExists(t, b.pathOn("pve1", "local:snippets/astray.yaml"))
 
-	delete(b.env, "PROXMOX_SSH_HOST")
+	delete(b.Login, "PROXMOX_SSH_HOST")
 	b.converge(with(snippet, args{"node": "pve2"}), "upload")
 	require.FileExists(t, b.pathOn("pve2", "local:snippets/web.yaml"))
 	require.NoFileExists(t, b.pathOn("pve1", "local:snippets/web.yaml"))

@@ -30,18 +30,18 @@ func TestParallelForksOfOneSwap(t *testing.T) {
 	for name, force := range map[string]bool{"plain": false, "forced": true} {
 		t.Run(name, func(t *testing.T) {
 			b, task := outdated(t)
-			files := len(b.snapshot())
+			files := len(b.Files())
 			task["force"] = force
 			var forks sync.WaitGroup
 			for range 5 {
 				forks.Go(func() {
-					r := b.send(task)
-					assert.False(t, r.Failed, "after %s: %s", r.actions(), r.Msg)
+					r := b.Send(b.file(task), false)
+					assert.False(t, r.Failed(), "after %s: %s", actions(r), r.Text("msg"))
 				})
 			}
 			forks.Wait()
 			b.holds(toolsISO, blob(2))
-			assert.Len(t, b.snapshot(), files, "no spare is left")
+			assert.Len(t, b.Files(), files, "no spare is left")
 			delete(task, "force")
 			b.settled(task)
 		})
@@ -51,17 +51,17 @@ func TestParallelForksOfOneSwap(t *testing.T) {
 func TestASwapLeavesTheFileOfAForkThatOvertookIt(t *testing.T) {
 	b, task := outdated(t)
 	var spared, overtaken atomic.Bool
-	b.sim.Intercept(func(r pvesim.Request) pvesim.Fault {
+	b.Intercept(func(r pvesim.Request) pvesim.Fault {
 		if downloads(r, "idem-spare") {
 			spared.Store(true)
 		} else if spared.Load() && r.Params.Get("path") == "/vms" && !overtaken.Swap(true) { // the search for the old file's users
-			assert.Equal(t, "delete download delete", b.send(task).actions())
+			assert.Equal(t, "delete download delete", actions(b.Send(b.file(task), false)))
 		}
 		return pvesim.None
 	})
-	r := b.send(task)
-	assert.False(t, r.Failed, r.Msg)
-	assert.Equal(t, "download", r.actions())
+	r := b.Send(b.file(task), false)
+	assert.False(t, r.Failed(), r.Text("msg"))
+	assert.Equal(t, "download", actions(r))
 	b.holds(toolsISO, blob(2))
 	b.settled(task)
 }
@@ -70,7 +70,7 @@ func TestASwapWaitsForAForkThatSwapsAfterIt(t *testing.T) {
 	b, task := outdated(t)
 	var stored atomic.Bool
 	var listings atomic.Int32
-	b.sim.Intercept(func(r pvesim.Request) pvesim.Fault {
+	b.Intercept(func(r pvesim.Request) pvesim.Fault {
 		if downloads(r, "tools.iso") {
 			stored.Store(true)
 		} else if stored.Load() && strings.HasSuffix(r.Path, "/content") {
@@ -83,8 +83,8 @@ func TestASwapWaitsForAForkThatSwapsAfterIt(t *testing.T) {
 		}
 		return pvesim.None
 	})
-	r := b.send(task)
-	assert.False(t, r.Failed, r.Msg)
-	assert.Equal(t, "download delete download delete", r.actions())
+	r := b.Send(b.file(task), false)
+	assert.False(t, r.Failed(), r.Text("msg"))
+	assert.Equal(t, "download delete download delete", actions(r))
 	b.settled(task)
 }

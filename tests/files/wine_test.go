@@ -127,11 +127,11 @@ func onWindows(t *testing.T) *bench {
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(b.dir) })
 	b.native = func(path string) string { return "C:" + strings.ReplaceAll(strings.TrimPrefix(path, drive), "/", `\`) }
-	b.launch = func(arguments []byte) []byte {
+	b.Program = func(env map[string]string, arguments []byte) []byte {
 		cmd := exec.CommandContext(t.Context(), wine, exe, "-")
 		cmd.Dir, cmd.Stdin = b.dir, bytes.NewReader(arguments)
 		cmd.Env = append(append(os.Environ(), wineEnv...), "IDEM_PVE_CACHE_DIR="+b.native(filepath.Join(b.dir, "cache")))
-		for name, value := range b.env {
+		for name, value := range env {
 			if strings.HasPrefix(value, "/") {
 				value = onDriveZ(value)
 			}
@@ -152,14 +152,14 @@ func TestWindowsPathsGiveTheSameVolumesAsOnLinux(t *testing.T) {
 	b := onWindows(t)
 	b.withOpenSSH()
 	absolute := b.local("files/user.yml", text(1))
-	require.Equal(t, "real:snippets/user.yml", b.converge(args{"src": `files\user.yml`}, "upload").Volume)
+	require.Equal(t, "real:snippets/user.yml", b.converge(args{"src": `files\user.yml`}, "upload").Text("volume"))
 	b.holds("real:snippets/user.yml", text(1))
 	mixed := strings.Replace(absolute, `\`, "/", 1)
 	for _, src := range []string{"files/user.yml", `.\files/user.yml`, absolute, mixed, strings.ReplaceAll(absolute, `\`, "/")} {
-		require.Equal(t, "real:snippets/user.yml", b.settled(args{"src": src}).Volume, src)
+		require.Equal(t, "real:snippets/user.yml", b.settled(args{"src": src}).Text("volume"), src)
 	}
 
-	require.Equal(t, "real:iso/_.iso", b.converge(args{"src": b.local("Ü.iso", blob(1))}, "upload").Volume)
+	require.Equal(t, "real:iso/_.iso", b.converge(args{"src": b.local("Ü.iso", blob(1))}, "upload").Text("volume"))
 	b.holds("real:iso/_.iso", blob(1))
 	b.run(args{"url": b.web.serve("a.raw.gz", pack(".gz", rawDisk(1)))})
 	spools, err := filepath.Glob(filepath.Join(b.dir, "cache", "files", "spool*"))
@@ -167,5 +167,5 @@ func TestWindowsPathsGiveTheSameVolumesAsOnLinux(t *testing.T) {
 	require.Empty(t, spools, "Windows removes no file that is open")
 
 	linux := newBench(t, pvesim.Options{})
-	require.Equal(t, "local:iso/_.iso", linux.run(check(args{"src": linux.local("Ü.iso", blob(1))})).Volume)
+	require.Equal(t, "local:iso/_.iso", linux.preview(args{"src": linux.local("Ü.iso", blob(1))}).Text("volume"))
 }

@@ -9,6 +9,8 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -43,53 +45,20 @@ func Parse(text string) Task {
 	return Task{Module: name, Args: entry[name]}
 }
 
-// A Result is a module's response.
-type Result map[string]any
-
-// Run runs a task with the given environment, in diff mode.
-func Run(ctx context.Context, env map[string]string, task Task, check bool) Result {
-	args := maps.Clone(task.Args)
-	args["_idem_module"], args["_ansible_check_mode"], args["_ansible_diff"] = task.Module, check, true
+// encode returns the task as the program reads it, in diff mode.
+func (t Task) encode(check bool) []byte {
+	args := maps.Clone(t.Args)
+	args["_idem_module"], args["_ansible_check_mode"], args["_ansible_diff"] = t.Module, check, true
 	raw, err := json.Marshal(args)
 	if err != nil {
 		panic(err)
 	}
-	return ansible.Run(ctx, Modules, raw, func(name string) string { return env[name] }, io.Discard)
+	return raw
 }
 
-// At returns the value at a path such as disks.scsi0.volume, or nil.
-func (r Result) At(path string) any {
-	var value any = map[string]any(r)
-	for part := range strings.SplitSeq(path, ".") {
-		fields, _ := value.(map[string]any)
-		value = fields[part]
-	}
-	return value
-}
-
-// Text returns the value at a path as text; "" if there is none.
-func (r Result) Text(path string) string {
-	if value := r.At(path); value != nil {
-		return fmt.Sprint(value)
-	}
-	return ""
-}
-
-// Failed reports whether the task failed.
-func (r Result) Failed() bool { return r["failed"] == true }
-
-// Changed reports whether the task changed something, or would.
-func (r Result) Changed() bool { return r["changed"] == true }
-
-// Steps returns each step as "action" or "action slot".
-func (r Result) Steps() []string {
-	steps, _ := r["steps"].([]any)
-	var out []string
-	for _, step := range steps {
-		fields, _ := step.(map[string]any)
-		out = append(out, strings.TrimSpace(Result(fields).Text("action")+" "+Result(fields).Text("slot")))
-	}
-	return out
+// Run runs a task with the given environment, in diff mode.
+func Run(ctx context.Context, env map[string]string, task Task, check bool) Result {
+	return ansible.Run(ctx, Modules, task.encode(check), func(name string) string { return env[name] }, io.Discard)
 }
 
 // A Cluster is a simulator and a login to it.
@@ -97,6 +66,11 @@ type Cluster struct {
 	*pvesim.Sim
 	T     testing.TB
 	Login map[string]string // the modules' environment; at first a token of root
+
+	// Folders are watched for changes to their files, since what goes by SSH shows in no request.
+	Folders []string
+	// Program, if set, runs each task instead of this process. It takes the arguments and returns the result, as JSON.
+	Program func(env map[string]string, args []byte) []byte
 }
 
 // New starts a cluster that ends with the test.
@@ -106,9 +80,10 @@ func New(t testing.TB, options pvesim.Options) *Cluster {
 }
 
 func (c *Cluster) as(changes map[string]string) *Cluster {
-	other := &Cluster{Sim: c.Sim, T: c.T, Login: maps.Clone(c.Login)}
+	other := *c
+	other.Login = maps.Clone(c.Login)
 	maps.Copy(other.Login, changes)
-	return other
+	return &other
 }
 
 // AsRoot returns the cluster with a root@pam login instead of a token.
@@ -145,11 +120,12 @@ func (c *Cluster) Do(method, path string, params ...string) any {
 }
 
 // Writes returns the writes since the last task began, as "PUT qemu/100/resize disk=scsi0 size=8G".
-// Digests, which are random, are left out, and so is /nodes/pve1/.
+// Digests, which are random, are left out, and so is /nodes/pve1/. So is the download by which
+// the file module has PVE hash a stored file, which writes nothing.
 func (c *Cluster) Writes() []string {
 	var writes []string
 	for _, r := range c.Requests() {
-		if r.Method == http.MethodGet || r.Path == "/access/ticket" {
+		if r.Method == http.MethodGet || r.Path == "/access/ticket" || r.Params.Get("url") == "http:///only-to-compare" {
 			continue
 		}
 		words := []string{r.Method, strings.TrimPrefix(r.Path, "/nodes/pve1/")}
@@ -163,16 +139,55 @@ func (c *Cluster) Writes() []string {
 	return writes
 }
 
+// Files returns the size and time of every file under Folders, hidden ones too, by path.
+func (c *Cluster) Files() map[string]string {
+	files := map[string]string{}
+	for _, folder := range c.Folders {
+		_ = filepath.Walk(folder, func(path string, info os.FileInfo, err error) error {
+			if err == nil && !info.IsDir() {
+				files[path] = fmt.Sprint(info.Size(), info.ModTime())
+			}
+			return nil
+		})
+	}
+	return files
+}
+
+// Send runs a task once and keeps the requests so far, so that several can run at the same time.
+func (c *Cluster) Send(task Task, check bool) Result {
+	if c.Program == nil {
+		return Run(c.T.Context(), c.Login, task, check)
+	}
+	var result Result
+	output := c.Program(c.Login, task.encode(check))
+	if err := json.Unmarshal(output, &result); err != nil {
+		c.T.Errorf("the program's output is no result: %v: %s", err, output)
+	}
+	return result
+}
+
 // Run runs a task once, for real or in check mode, after forgetting the requests so far.
 func (c *Cluster) Run(task Task, check bool) Result {
 	c.ResetRequests()
-	return Run(c.T.Context(), c.Login, task, check)
+	return c.Send(task, check)
+}
+
+// runHarmless runs a task that must leave the watched files alone. In check mode it must start no task of PVE's either.
+func (c *Cluster) runHarmless(task Task, check bool) Result {
+	c.T.Helper()
+	before := c.Files()
+	result := c.Run(task, check)
+	require.Equal(c.T, before, c.Files(), "%v changed files (check mode: %t): %s", task, check, result.Text("msg"))
+	for _, r := range c.Requests() {
+		require.False(c.T, check && strings.HasSuffix(r.Path, "/download-url"), "the preview started a download")
+	}
+	return result
 }
 
 // Preview runs a task in check mode, which must succeed without a write.
 func (c *Cluster) Preview(task Task) Result {
 	c.T.Helper()
-	result := c.Run(task, true)
+	result := c.runHarmless(task, true)
 	require.False(c.T, result.Failed(), "preview of %v: %s", task, result.Text("msg"))
 	require.Empty(c.T, c.Writes(), "the preview wrote")
 	return result
@@ -181,7 +196,7 @@ func (c *Cluster) Preview(task Task) Result {
 // Settled requires that a task succeeds with no change and no write.
 func (c *Cluster) Settled(task Task) Result {
 	c.T.Helper()
-	result := c.Run(task, false)
+	result := c.runHarmless(task, false)
 	require.False(c.T, result.Failed(), "%v: %s", task, result.Text("msg"))
 	require.Empty(c.T, c.Writes(), "%v wrote", task)
 	require.False(c.T, result.Changed(), "%v reported a change", task)
@@ -192,13 +207,16 @@ func (c *Cluster) Settled(task Task) Result {
 // takes, and the second run must write nothing. It returns the apply's result and writes.
 func (c *Cluster) Converge(task Task) (Result, []string) {
 	c.T.Helper()
-	preview := c.Preview(task)
+	preview, files := c.Preview(task), c.Files()
 	result := c.Run(task, false)
 	writes := c.Writes()
 	require.False(c.T, result.Failed(), "%v: %s\nwrites: %q", task, result.Text("msg"), writes)
 	require.Equal(c.T, preview["steps"], result["steps"], "the preview's steps are not the apply's")
 	require.Equal(c.T, preview["pending"], result["pending"], "the preview's pending changes are not the apply's")
-	require.Equal(c.T, len(writes) > 0, result.Changed(), "changed, given the writes %q", writes)
+	if task.Module == "file" {
+		require.Equal(c.T, preview["volume"], result["volume"], "the preview's volume is not the apply's")
+	}
+	require.Equal(c.T, len(writes) > 0 || !maps.Equal(files, c.Files()), result.Changed(), "changed, given the writes %q", writes)
 	c.Settled(task)
 	return result, writes
 }
@@ -206,9 +224,23 @@ func (c *Cluster) Converge(task Task) (Result, []string) {
 // Refused requires that a task fails before any write, with a message that has each of the parts.
 func (c *Cluster) Refused(task Task, check bool, parts ...string) Result {
 	c.T.Helper()
-	result := c.Run(task, check)
-	require.True(c.T, result.Failed(), "%v succeeded (check mode: %t) with the steps %q", task, check, result.Steps())
+	result := c.fails(task, check, parts)
 	require.Empty(c.T, c.Writes(), "%v wrote before it failed: %s", task, result.Text("msg"))
+	return result
+}
+
+// FailsCleanly is Refused for a fault that only a write can bring out. The task must report no change.
+func (c *Cluster) FailsCleanly(task Task, parts ...string) Result {
+	c.T.Helper()
+	result := c.fails(task, false, parts)
+	require.False(c.T, result.Changed(), "%v took the steps %q", task, result.Steps())
+	return result
+}
+
+func (c *Cluster) fails(task Task, check bool, parts []string) Result {
+	c.T.Helper()
+	result := c.runHarmless(task, check)
+	require.True(c.T, result.Failed(), "%v succeeded (check mode: %t) with the steps %q", task, check, result.Steps())
 	for _, part := range parts {
 		require.Contains(c.T, result.Text("msg"), part)
 	}
