@@ -112,9 +112,9 @@ func (a *app) dispatch(ctx context.Context, command string, flags *grammar) int 
 	case "export":
 		return a.export(ctx, flags.Export.Arguments)
 	case "apply":
-		return a.converge(ctx, flags.Apply.Tasks, false).status(false)
+		return exitStatus(a.converge(ctx, flags.Apply.Tasks, false), false)
 	}
-	return a.converge(ctx, flags.Plan.Tasks, true).status(flags.Plan.ExitCode)
+	return exitStatus(a.converge(ctx, flags.Plan.Tasks, true), flags.Plan.ExitCode)
 }
 
 // usageError drops the values from what the parser quotes, since one may be a secret.
@@ -130,13 +130,7 @@ func (a *app) usageError(err error, args []string) error {
 
 // fail reports an error that came before any task ran.
 func (a *app) fail(err error) int {
-	var lines []string
-	seen := map[string]bool{} // entries may share a mistake, through an anchor or the environment
-	for _, part := range flatten(err) {
-		if text := part.Error(); !seen[text] {
-			lines, seen[text] = append(lines, text), true
-		}
-	}
+	lines := site.Messages(err)
 	if a.json {
 		a.console.json(map[string]any{
 			"changed": false, "failed": true, "msg": strings.Join(lines, "\n"), "steps": []any{}, "warnings": []any{},
@@ -147,16 +141,4 @@ func (a *app) fail(err error) int {
 		a.console.failure(line)
 	}
 	return exitError
-}
-
-func flatten(err error) []error {
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		return []error{err}
-	}
-	var parts []error
-	for _, part := range joined.Unwrap() {
-		parts = append(parts, flatten(part)...)
-	}
-	return parts
 }

@@ -6,55 +6,20 @@ import (
 	"strings"
 
 	"idem.pve/internal/site"
-	"idem.pve/internal/spec"
 )
 
-// A tally counts what became of the entries.
-type tally struct{ changed, unchanged, failed, skipped int }
-
-func count(outcomes []site.Outcome) tally {
-	var t tally
-	for _, outcome := range outcomes {
-		switch {
-		case outcome.Failed():
-			t.failed++
-		case outcome.Skipped != "":
-			t.skipped++
-		case outcome.Changed() || outcome.Deferred:
-			t.changed++
-		default:
-			t.unchanged++
-		}
-	}
-	return t
-}
-
-func (t tally) status(exitCode bool) int {
+func exitStatus(total site.Tally, exitCode bool) int {
 	switch {
-	case t.failed+t.skipped > 0:
+	case !total.Complete():
 		return exitError
-	case exitCode && t.changed > 0:
+	case exitCode && total.Changed > 0:
 		return exitDrift
 	}
 	return exitOK
 }
 
-func (t tally) summary(check bool) string {
-	text := fmt.Sprintf("Result: %d changed, %d unchanged", t.changed, t.unchanged)
-	if check {
-		text = fmt.Sprintf("Plan: %d to change, %d unchanged", t.changed, t.unchanged)
-	}
-	if t.failed > 0 {
-		text += fmt.Sprintf(", %d failed", t.failed)
-	}
-	if t.skipped > 0 {
-		text += fmt.Sprintf(", %d skipped", t.skipped)
-	}
-	return text + "."
-}
-
 // converge is plan with check, and apply without.
-func (a *app) converge(ctx context.Context, t tasks, check bool) tally {
+func (a *app) converge(ctx context.Context, t tasks, check bool) site.Tally {
 	w, err := a.load(t, check)
 	var outcomes []site.Outcome
 	if err == nil {
@@ -62,22 +27,24 @@ func (a *app) converge(ctx context.Context, t tasks, check bool) tally {
 	}
 	if err != nil {
 		a.fail(err)
-		return tally{failed: 1}
+		return site.Tally{Failed: 1}
 	}
-	total := count(outcomes)
+	total := site.Count(outcomes)
 	switch {
 	case a.json && w.lone:
-		a.console.json(resultObject(outcomes[0]))
+		a.console.json(outcomes[0].Object(true))
 	case a.json:
-		a.console.json(siteObject(w, outcomes, check))
+		a.console.json(site.Object(outcomes, check, true))
 	case !w.lone:
-		a.showSkipped(w, outcomes)
-		a.console.say(total.summary(check))
-	case total.unchanged == 1:
+		for _, note := range w.site.SkipNotes(outcomes) {
+			a.console.warning(note)
+		}
+		a.console.say(total.Summary(check))
+	case total.Unchanged == 1:
 		a.console.say(outcomes[0].Subject + ": no changes.")
-	case total.changed == 1:
+	case total.Changed == 1:
 		a.console.say(stepCount(len(outcomes[0].Steps), check))
-	case total.skipped == 1:
+	case total.Skipped == 1:
 		a.console.failure(outcomes[0].Skipped)
 	}
 	return total
@@ -99,11 +66,7 @@ func (a *app) runSite(ctx context.Context, w *work, parallel int, check bool) ([
 	opt := site.Options{Parallel: parallel, Debug: a.log}
 	a.console.watch(&opt)
 	defer a.console.status("")
-	opt.OnDone = func(i int, outcome site.Outcome) {
-		if !a.json {
-			a.show(w.entries[i], outcome)
-		}
-	}
+	opt.OnDone = a.show
 	if !check {
 		return w.site.Apply(ctx, opt)
 	}
@@ -112,12 +75,15 @@ func (a *app) runSite(ctx context.Context, w *work, parallel int, check bool) ([
 		return nil, err
 	}
 	for _, i := range w.site.Order() {
-		opt.OnDone(i, outcomes[i])
+		a.show(outcomes[i])
 	}
 	return outcomes, nil
 }
 
-func (a *app) show(entry *spec.Entry, outcome site.Outcome) {
+func (a *app) show(outcome site.Outcome) {
+	if a.json {
+		return
+	}
 	a.console.diff(outcome.Diff())
 	for _, warning := range outcome.Warnings {
 		a.console.warning(outcome.Subject + ": " + warning)
@@ -125,54 +91,7 @@ func (a *app) show(entry *spec.Entry, outcome site.Outcome) {
 	if paths := outcome.Pending(); len(paths) > 0 {
 		a.console.say(outcome.Subject + ": pending until a restart: " + strings.Join(paths, ", "))
 	}
-	for _, fault := range locate(entry, outcome.Report) {
+	for _, fault := range outcome.Errors() {
 		a.console.failure(fault)
 	}
-}
-
-// showSkipped gives each reason once, with the first few entries that it holds back.
-func (a *app) showSkipped(w *work, outcomes []site.Outcome) {
-	const most = 5
-	var reasons []string
-	held := map[string][]string{}
-	for _, i := range w.site.Order() {
-		if reason := outcomes[i].Skipped; reason != "" {
-			if held[reason] == nil {
-				reasons = append(reasons, reason)
-			}
-			held[reason] = append(held[reason], outcomes[i].Subject)
-		}
-	}
-	for _, reason := range reasons {
-		names := strings.Join(held[reason][:min(most, len(held[reason]))], ", ")
-		if more := len(held[reason]) - most; more > 0 {
-			names += fmt.Sprintf(" and %d more", more)
-		}
-		a.console.warning("skipped " + names + ": " + reason)
-	}
-}
-
-func resultObject(outcome site.Outcome) map[string]any {
-	object := outcome.Object(true)
-	if outcome.Skipped != "" {
-		object["skipped"], object["msg"] = true, outcome.Skipped
-	}
-	if outcome.Deferred {
-		object["changed"] = true
-	}
-	return object
-}
-
-func siteObject(w *work, outcomes []site.Outcome, check bool) map[string]any {
-	entries, changed := make([]any, len(outcomes)), false
-	for i, outcome := range outcomes {
-		object := resultObject(outcome)
-		object["module"], object["where"] = w.entries[i].Module.Name, w.entries[i].Where("")
-		entries[i], changed = object, changed || object["changed"] == true
-	}
-	object := map[string]any{"changed": changed, "entries": entries}
-	if total := count(outcomes); total.status(false) == exitError {
-		object["failed"], object["msg"] = true, total.summary(check)
-	}
-	return object
 }

@@ -11,12 +11,11 @@ import (
 	"idem.pve/internal/job"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
-	"idem.pve/internal/report"
 	"idem.pve/internal/site"
 	"idem.pve/internal/spec"
 )
 
-// A work is the tasks of a command, all valid.
+// A work holds the tasks that the command line gives.
 type work struct {
 	entries []*spec.Entry
 	site    *site.Site
@@ -46,40 +45,9 @@ func (a *app) load(t tasks, check bool) (*work, error) {
 	if err := w.assign(t.Arguments); err != nil {
 		return nil, errors.Join(append(errs, err)...)
 	}
-	var valid []site.Entry
-	for _, entry := range w.entries {
-		j, err := job.Load(entry.Module, entry.Args, option.Input{Check: check, Getenv: os.Getenv})
-		if err == nil {
-			err = checkPaths(j)
-		}
-		for _, fault := range locate(entry, j.Fail(err)) {
-			errs = append(errs, errors.New(fault))
-		}
-		if err == nil {
-			valid = append(valid, site.Entry{Job: j, Where: entry.Where("")})
-		}
-	}
 	var err error
-	w.site, err = site.New(valid)
+	w.site, err = site.Load(w.entries, option.Input{Check: check, Getenv: os.Getenv}, true)
 	return w, errors.Join(append(errs, err)...)
-}
-
-// checkPaths refuses a local source that is missing. A playbook's earlier task may make one, but no entry can.
-func checkPaths(j *job.Job) error {
-	var problems option.Problems
-	for i := range j.Module.Options {
-		row := &j.Module.Options[i]
-		if row.Type != option.LocalPath || !j.Args.Has(row.Name) || j.Links.Removes {
-			continue
-		}
-		if info, err := os.Stat(j.Args.Str(row.Name)); err != nil {
-			problems.Addf(row.Name, "cannot read %s: %v; a relative path starts at the spec's folder, or else at the current one",
-				j.Args.Str(row.Name), errors.Unwrap(err))
-		} else if info.IsDir() {
-			problems.Addf(row.Name, "%s is a folder; name one file", j.Args.Str(row.Name))
-		}
-	}
-	return problems.Err()
 }
 
 func (a *app) read(path string) ([]*spec.Entry, error) {
@@ -109,21 +77,4 @@ func (w *work) assign(arguments []string) error {
 		return fmt.Errorf("%s: beside a site, arguments set only the connection; put it in the file", key)
 	}
 	return nil
-}
-
-// locate returns the parts of a failure, each behind the file and line that it is about.
-func locate(entry *spec.Entry, r report.Report) []string {
-	var lines []string
-	for _, fault := range r.Faults {
-		line := fault.Error()
-		if entry.Listed && fault.Path == "" && r.Subject != "" {
-			line = r.Subject + ": " + line
-		}
-		// What PVE or the network did to a lone task has nothing to do with a line.
-		if where := entry.Where(fault.Path); where != "" && (fault.Path != "" || entry.Listed || r.Subject == "") {
-			line = where + ": " + line
-		}
-		lines = append(lines, line)
-	}
-	return lines
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/internal/job"
 	"idem.pve/internal/option"
 	"idem.pve/internal/site"
 	"idem.pve/internal/spec"
@@ -65,13 +64,7 @@ func converge(c *moduletest.Cluster, entries []string) (outcomes []site.Outcome,
 	c.ResetRequests()
 	specs, err := spec.Read(strings.NewReader("- "+strings.Join(entries, "\n- ")), "site.yml", ".", moduletest.Modules)
 	require.NoError(c.T, err)
-	var valid []site.Entry
-	for _, entry := range specs {
-		j, err := job.Load(entry.Module, entry.Args, option.Input{Getenv: func(name string) string { return c.Login[name] }})
-		require.NoError(c.T, err)
-		valid = append(valid, site.Entry{Job: j, Where: entry.Where("")})
-	}
-	s, err := site.New(valid)
+	s, err := site.Load(specs, option.Input{Getenv: func(name string) string { return c.Login[name] }}, true)
 	if err != nil {
 		return nil, err.Error()
 	}

@@ -13,42 +13,56 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// A connection is what the entries with the same settings share.
+// maxCacheAge bounds how long an apply can miss what somebody else did to the cluster, such as stopping a guest.
+const maxCacheAge = 5 * time.Second
+
+// A connection is shared by the entries whose connection options are all equal.
 type connection struct {
 	client *pve.Client
-	memo   *module.Memo
+	*login
+}
+
+// A login is shared by the connections that differ only in their timeouts, and so see the same cluster.
+type login struct {
+	cache  *module.Memo
 	broken atomic.Bool // every further request would fail like the last
 
-	mu        sync.Mutex
-	refreshed time.Time
+	mu          sync.Mutex
+	clearedAt   time.Time
+	seenChanges int64 // connections.changes at that time
 }
 
-// shelfLife bounds how long an apply can miss what somebody else did to the cluster, such as stopping a guest.
-const shelfLife = 5 * time.Second
-
-// refresh comes before an entry is applied. One that is going to write gets no reading older than itself.
-func (c *connection) refresh(writes bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if writes || time.Since(c.refreshed) > shelfLife {
-		c.memo.Forget()
-		c.refreshed = time.Now()
-	}
+// env completes what a task needs to run over the connection.
+func (c *connection) env(env module.Env) module.Env {
+	env.Client, env.Memo = c.client, c.cache
+	return env
 }
 
-// connections has one connection for each entry, and each distinct one once.
+// connections are those of one run.
 type connections struct {
-	byEntry, distinct []*connection
+	byEntry []*connection
+	logins  map[string]*login
+	changes atomic.Int64 // counts the entries that may have written
 }
 
-func connect(entries []Entry, opt Options) (*connections, error) {
-	all := &connections{}
-	known := map[string]*connection{}
+// connect makes the clients, which together keep to one limit on the requests in flight. It sends nothing.
+func connect(entries []Entry, opt Options, cached bool) (*connections, error) {
+	all, clients := &connections{logins: map[string]*login{}}, map[string]*connection{}
 	for _, entry := range entries {
 		config := module.ClientConfig(entry.Args)
-		key := fmt.Sprintf("%#v", config)
-		if known[key] == nil {
+		untimed := config
+		untimed.RequestTimeout, untimed.TaskTimeout = 0, 0
+		clientKey, loginKey := fmt.Sprintf("%#v", config), fmt.Sprintf("%#v", untimed)
+		if all.logins[loginKey] == nil {
+			if all.logins[loginKey] = (&login{}); cached {
+				all.logins[loginKey].cache = &module.Memo{}
+			}
+		}
+		if clients[clientKey] == nil {
 			config.Debug, config.MaxRequests = job.Hiding(opt.Debug, entry.Secrets), max(opt.Parallel, minRequests)
+			if len(all.byEntry) > 0 {
+				config.ShareLimitWith = all.byEntry[0].client
+			}
 			if opt.OnTask != nil {
 				config.OnTask = func(task pve.UPID, line string) { opt.OnTask(task, entry.Secrets.Hide(line)) }
 			}
@@ -56,33 +70,34 @@ func connect(entries []Entry, opt Options) (*connections, error) {
 			if err != nil {
 				return nil, errors.New(entry.Secrets.Hide(err.Error()))
 			}
-			known[key] = &connection{client: client}
-			if len(entries) > 1 { // for one entry, what is read for all would cost more than it saves
-				known[key].memo = &module.Memo{}
-			}
-			all.distinct = append(all.distinct, known[key])
+			clients[clientKey] = &connection{client: client, login: all.logins[loginKey]}
 		}
-		all.byEntry = append(all.byEntry, known[key])
+		all.byEntry = append(all.byEntry, clients[clientKey])
 	}
 	return all, nil
 }
 
-// forget drops every reading, since a write through one login may change what another has seen.
-func (all *connections) forget() {
-	for _, c := range all.distinct {
-		c.memo.Forget()
+// refreshCache comes before an entry is applied. One that is going to write always starts with an empty cache.
+func (all *connections) refreshCache(entry int, willWrite bool) {
+	l, changes := all.byEntry[entry].login, all.changes.Load()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	outdated := len(all.logins) > 1 && changes > l.seenChanges // a task that writes clears only its own login's cache
+	if willWrite || outdated || time.Since(l.clearedAt) > maxCacheAge {
+		l.cache.Forget()
+		l.clearedAt, l.seenChanges = time.Now(), changes
 	}
 }
 
 func (all *connections) close() {
-	for _, c := range all.distinct {
+	for _, c := range all.byEntry {
 		c.client.CloseIdleConnections()
 	}
 }
 
-// hopeless reports whether err says that the API cannot be used at all. Going on would repeat a refused login,
+// breaksLogin reports whether err says that the API cannot be used at all. Going on would repeat a refused login,
 // which gets the user banned, or the same wait, for every entry.
-func hopeless(err error) bool {
+func breaksLogin(err error) bool {
 	failure, ok := errors.AsType[*pve.Error](err)
 	if !ok {
 		return false

@@ -9,104 +9,104 @@ import (
 	"idem.pve/internal/module"
 )
 
-// A graph is the order among the entries, by index.
+// A graph is the order among the entries, which it knows by their indexes.
 type graph struct {
-	before, after [][]int // for each entry, those that go directly before it and after it
-	users         [][]int // those of before that refer to what it takes away
+	before, after [][]int // for each entry, those that it waits for, and those that wait for it
+	users         [][]int // for each entry, those that refer to something that it takes away
 	order         []int
 }
 
-// An index finds entries by their links. Two addresses may be nodes of one cluster, so the address "" stands for any.
+// anyAddress is for looking beyond an entry's own address, since two addresses may be nodes of one cluster.
+const anyAddress = ""
+
+// An index finds entries by their links.
 type index struct {
-	ids       map[key][]module.Link // of the resources with a name
-	providers map[key][]int
-	droppers  map[module.Link][]int
+	vmids     map[linkAt][]module.Link // for a guest's name, the VMID of each guest that has it
+	providers map[linkAt][]int
+	takers    map[module.Link][]int // those that take the thing away, at any address
 }
 
-func (s *Site) index(links []module.Links) *index {
-	x := &index{ids: map[key][]module.Link{}, providers: map[key][]int{}, droppers: map[module.Link][]int{}}
+func (s *Site) index() *index {
+	x := &index{vmids: map[linkAt][]module.Link{}, providers: map[linkAt][]int{}, takers: map[module.Link][]int{}}
+	seen := map[[2]linkAt]bool{}
 	for i, entry := range s.entries {
-		if name, id := (key{entry.address(), links[i].ByName}), links[i].ByVMID; id != (module.Link{}) && !slices.Contains(x.ids[name], id) {
-			x.ids[name] = append(x.ids[name], id)
+		name, vmid := linkAt{entry.address(), s.links[i].ByName}, linkAt{link: s.links[i].ByVMID}
+		if vmid.link != (module.Link{}) && !seen[[2]linkAt{name, vmid}] {
+			x.vmids[name], seen[[2]linkAt{name, vmid}] = append(x.vmids[name], vmid.link), true
 		}
 	}
-	for i, entry := range s.entries {
-		address, provides, drops := entry.address(), slices.Concat(links[i].Manages, links[i].Provides), links[i].TakesAway
-		if links[i].Removes {
-			provides, drops = nil, slices.Concat(provides, drops)
+	for i, links := range s.links {
+		address, provides, takes := s.entries[i].address(), slices.Concat(links.Manages, links.Provides), links.TakesAway
+		if links.Removes {
+			provides, takes = nil, slices.Concat(provides, takes)
 		}
-		if links[i].ByVMID == (module.Link{}) { // else it knows which of the namesakes is its own
-			provides, drops = x.spellings(address, provides), x.spellings(address, drops)
+		if links.ByVMID == (module.Link{}) { // it may mean any guest with that name
+			provides, takes = x.alsoByVMID(address, provides), x.alsoByVMID(address, takes)
 		}
-		for _, name := range provides {
-			for _, k := range []key{{address, name}, {"", name}} {
-				if !slices.Contains(drops, name) {
-					x.providers[k] = append(x.providers[k], i)
+		taken := map[module.Link]bool{}
+		for _, link := range takes {
+			x.takers[link], taken[link] = append(x.takers[link], i), true
+		}
+		for _, link := range provides {
+			for _, at := range []linkAt{{address, link}, {anyAddress, link}} {
+				if !taken[link] {
+					x.providers[at] = append(x.providers[at], i)
 				}
 			}
-		}
-		for _, name := range drops {
-			x.droppers[name] = append(x.droppers[name], i)
 		}
 	}
 	return x
 }
 
-// spellings returns the links, and those that go by a name once more by ID.
-func (x *index) spellings(address string, links []module.Link) []module.Link {
+// alsoByVMID returns the links, and repeats by VMID each one that gives a guest by name.
+func (x *index) alsoByVMID(address string, links []module.Link) []module.Link {
 	all := slices.Clone(links)
 	for _, link := range links {
-		for _, id := range x.ids[key{address, link.Whole()}] {
-			all = append(all, link.Of(id))
+		for _, guest := range x.vmids[linkAt{address, link.Whole()}] {
+			all = append(all, link.Of(guest))
 		}
 	}
 	return all
 }
 
-// sequence puts each entry after those that provide what it needs, and before those that take away what it needs
-// or uses. The errors are by entry, and tell of a cycle.
-func (s *Site) sequence(links []module.Links) (*graph, []error) {
+// buildGraph puts each entry before those that take away what it needs or uses, and after those that provide what it needs.
+func (s *Site) buildGraph() *graph {
 	n := len(s.entries)
-	g, x := &graph{before: make([][]int, n), after: make([][]int, n), users: make([][]int, n)}, s.index(links)
+	g, x := &graph{before: make([][]int, n), after: make([][]int, n), users: make([][]int, n)}, s.index()
 	edges := map[[2]int]bool{}
-	add := func(first, second int) bool {
-		fresh := first != second && !edges[[2]int{first, second}]
-		if fresh {
+	addEdge := func(first, second int) (added bool) {
+		if added = first != second && !edges[[2]int{first, second}]; added {
 			edges[[2]int{first, second}] = true
 			g.after[first], g.before[second] = append(g.after[first], second), append(g.before[second], first)
 		}
-		return fresh
+		return added
 	}
 	for i, entry := range s.entries {
-		for _, name := range x.spellings(entry.address(), slices.Concat(links[i].Needs, links[i].Uses)) {
-			for _, dropper := range x.droppers[name] {
-				if add(i, dropper) {
-					g.users[dropper] = append(g.users[dropper], i)
+		for _, link := range x.alsoByVMID(entry.address(), slices.Concat(s.links[i].Needs, s.links[i].Uses)) {
+			for _, taker := range x.takers[link] {
+				if addEdge(i, taker) {
+					g.users[taker] = append(g.users[taker], i)
 				}
 			}
 		}
 	}
-	yields := maps.Clone(edges)
+	beforeTaker := maps.Clone(edges)
 	for i, entry := range s.entries {
 		address := entry.address()
-		for _, name := range x.spellings(address, links[i].Needs) {
-			found := x.providers[key{address, name}]
-			if found == nil {
-				found = x.providers[key{"", name}]
+		for _, link := range x.alsoByVMID(address, s.links[i].Needs) {
+			providers := x.providers[linkAt{address, link}]
+			if providers == nil {
+				providers = x.providers[linkAt{anyAddress, link}]
 			}
-			for _, provider := range found {
-				// A guest that is about to lose a volume exists, so its entry need not come first for that alone.
-				if name != name.Whole() || !yields[[2]int{i, provider}] {
-					add(provider, i)
+			for _, provider := range providers {
+				// A guest that is about to lose a volume exists already. Waiting for its entry just for that would make a cycle.
+				if link != link.Whole() || !beforeTaker[[2]int{i, provider}] {
+					addEdge(provider, i)
 				}
 			}
 		}
 	}
-	errs := make([]error, n)
-	if members := g.sort(); members != nil {
-		errs[members[0]] = s.cycle(g, members)
-	}
-	return g, errs
+	return g
 }
 
 // sort fills in the order, or returns the members of a cycle.
@@ -138,7 +138,7 @@ func (g *graph) sort() []int {
 	return nil
 }
 
-func (s *Site) cycle(g *graph, members []int) error {
+func (s *Site) cycleError(g *graph, members []int) error {
 	var others []string
 	remedy := "drop one of the references and add it in a later run"
 	for n, i := range members {

@@ -1,7 +1,6 @@
 package site
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"slices"
 
 	"idem.pve/internal/module"
-	"idem.pve/internal/report"
 	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
 )
@@ -29,19 +27,12 @@ type Options struct {
 	OnStep     func(label, summary string)
 	OnTransfer func(label string, size int64) io.WriteCloser
 	OnTask     func(task pve.UPID, lastLogLine string)
-	OnDone     func(index int, outcome Outcome) // told of each entry of Apply as it ends
-}
-
-// An Outcome is what became of an entry.
-type Outcome struct {
-	report.Report
-	Skipped  string // why the entry was not run
-	Deferred bool   // its plan is known only once earlier entries are applied; a warning says more
+	OnDone     func(Outcome) // told of each entry of Apply as it ends
 }
 
 // Plan runs every entry in check mode. The outcomes are in the order of the entries.
 func (s *Site) Plan(ctx context.Context, opt Options) ([]Outcome, error) {
-	all, err := connect(s.entries, opt)
+	all, err := connect(s.entries, opt, s.hasSeveral())
 	if err != nil {
 		return nil, err
 	}
@@ -49,42 +40,40 @@ func (s *Site) Plan(ctx context.Context, opt Options) ([]Outcome, error) {
 	return s.plan(ctx, all, opt, true), nil
 }
 
+// hasSeveral tells a real site from a single task, which gains nothing from a cache and refuses before its first write anyway.
+func (s *Site) hasSeveral() bool { return len(s.entries) > 1 }
+
 // Apply plans every entry and, unless one is refused, converges them. A failure stops only what waits for it.
 func (s *Site) Apply(ctx context.Context, opt Options) ([]Outcome, error) {
-	all, err := connect(s.entries, opt)
+	all, err := connect(s.entries, opt, s.hasSeveral())
 	if err != nil {
 		return nil, err
 	}
 	defer all.close()
-	if opt.OnDone == nil {
-		opt.OnDone = func(int, Outcome) {}
-	}
 	plans := make([]Outcome, len(s.entries))
-	planned := len(s.entries) > 1 // a lone task refuses before its first write anyway
-	if planned {
+	if s.hasSeveral() {
 		plans = s.plan(ctx, all, opt, false)
-		all.forget()
 	}
 	anyRefused := slices.ContainsFunc(plans, refused)
-	return s.each(opt.Parallel, opt.OnDone, func(i int, done []Outcome) Outcome {
+	return s.inOrder(opt.Parallel, opt.OnDone, func(i int, done []Outcome) Outcome {
 		switch {
 		case plans[i].Failed():
 			plans[i].Steps = nil // none was taken
 			return plans[i]
 		case anyRefused:
 			return s.skip(i, "another entry was refused, so nothing was written")
-		case planned && s.entries[i].Links.Removes && !plans[i].Changed() && !plans[i].Deferred:
-			return plans[i] // what has its VMID by now is another entry's
+		case s.hasSeveral() && s.entries[i].Links.Removes && !plans[i].Changes():
+			return plans[i] // there was nothing to remove, and another entry may have taken the VMID since
 		}
 		for _, earlier := range s.before[i] {
 			if done[earlier].Failed() || done[earlier].Skipped != "" {
 				return s.skip(i, fmt.Sprintf("it waits for %s, which was not applied", s.entries[earlier]))
 			}
 		}
-		all.byEntry[i].refresh(plans[i].Changed() || plans[i].Deferred)
-		outcome := s.run(ctx, i, all.byEntry[i], s.applyEnv(i, opt))
-		if len(all.distinct) > 1 && (outcome.Changed() || outcome.Failed()) {
-			all.forget()
+		all.refreshCache(i, plans[i].Changes())
+		outcome := s.runEntry(ctx, i, all.byEntry[i], s.applyEnv(i, opt))
+		if outcome.Changed() || outcome.Failed() {
+			all.changes.Add(1)
 		}
 		return outcome
 	}), nil
@@ -108,14 +97,14 @@ func (s *Site) applyEnv(i int, opt Options) module.Env {
 }
 
 func (s *Site) plan(ctx context.Context, all *connections, opt Options, diff bool) []Outcome {
-	plans := s.each(opt.Parallel, func(int, Outcome) {}, func(i int, _ []Outcome) Outcome {
-		return s.run(ctx, i, all.byEntry[i], module.Env{Check: true, Diff: diff})
+	plans := s.inOrder(opt.Parallel, nil, func(i int, _ []Outcome) Outcome {
+		return s.runEntry(ctx, i, all.byEntry[i], module.Env{Check: true, Diff: diff})
 	})
-	s.resequence(plans)
-	// A removal harms those that still use the thing, but they go first and may have let go of it by then.
-	moving := func(user int) bool { return plans[user].Changed() || plans[user].Deferred || plans[user].Failed() }
+	s.rearrange(plans)
+	// A removal is refused while other guests use the volume. But their entries run first, and may end that use.
+	mayChange := func(user int) bool { return plans[user].Changes() || plans[user].Failed() }
 	for _, i := range s.order {
-		if plan := &plans[i]; breaksOnlyMounts(plan.Cause) && slices.ContainsFunc(s.users[i], moving) {
+		if plan := &plans[i]; breaksOnlyMounts(plan.Cause) && slices.ContainsFunc(s.users[i], mayChange) {
 			plan.Warnings = append(plan.Warnings, "it will be refused unless the entries before it change this: "+plan.Failure)
 			plan.Failure, plan.Faults, plan.Cause, plan.Deferred = "", nil, nil, true
 		}
@@ -128,49 +117,42 @@ func breaksOnlyMounts(err error) bool {
 	return ok && !slices.ContainsFunc(harm.Hazards, func(h idem.Hazard) bool { return h.Name != "break_mounts" })
 }
 
-// resequence orders the entries by what only the cluster can tell: which names and IDs are one thing, who uses it,
-// and what each entry takes away. It refuses the plans that then conflict.
-func (s *Site) resequence(plans []Outcome) {
-	links := make([]module.Links, len(plans))
+// rearrange orders the entries anew by what their plans have learnt from the cluster: which name goes with which VMID,
+// who uses a volume, and what each entry takes away. The plans that then conflict become failures.
+func (s *Site) rearrange(plans []Outcome) {
 	for i := range plans {
-		links[i], plans[i].Links = *cmp.Or(plans[i].Links, &s.entries[i].Links), nil
-	}
-	conflicts := s.conflicts(links, false)
-	if errors.Join(conflicts...) == nil {
-		var g *graph
-		if g, conflicts = s.sequence(links); errors.Join(conflicts...) == nil {
-			s.graph = g
+		if plans[i].Links != nil {
+			s.links[i], plans[i].Links = *plans[i].Links, nil
 		}
 	}
-	for i, err := range conflicts {
+	for i, err := range s.arrange(true) {
 		if err != nil {
-			plans[i] = Outcome{Report: s.entries[i].Fail(err)}
+			plans[i] = Outcome{Report: s.entries[i].Fail(err), Entry: &s.entries[i]}
 		}
 	}
 }
 
-func (s *Site) run(ctx context.Context, i int, c *connection, env module.Env) Outcome {
+func (s *Site) runEntry(ctx context.Context, i int, c *connection, env module.Env) Outcome {
 	switch {
 	case ctx.Err() != nil:
 		return s.skip(i, "the run was interrupted")
 	case c.broken.Load():
 		return s.skip(i, "its connection to PVE does not work")
 	}
-	env.Client, env.Memo = c.client, c.memo
-	outcome := Outcome{Report: s.entries[i].Run(ctx, env)}
-	if env.Check && hopeless(outcome.Cause) {
+	outcome := Outcome{Report: s.entries[i].Run(ctx, c.env(env)), Entry: &s.entries[i]}
+	if env.Check && breaksLogin(outcome.Cause) {
 		c.broken.Store(true)
 	}
 	return outcome
 }
 
 func (s *Site) skip(i int, reason string) Outcome {
-	return Outcome{Report: s.entries[i].Fail(nil), Skipped: reason}
+	return Outcome{Report: s.entries[i].Fail(nil), Entry: &s.entries[i], Skipped: reason}
 }
 
-// each calls do for every entry once those before it have ended, and for at most parallel at a time.
-// do may read the outcomes of the entries before its own.
-func (s *Site) each(parallel int, onDone func(int, Outcome), do func(i int, done []Outcome) Outcome) []Outcome {
+// inOrder calls do for every entry once those that it waits for have ended, and for at most parallel at a time.
+// do may read the outcomes of the entries that it waited for. onDone may be nil.
+func (s *Site) inOrder(parallel int, onDone func(Outcome), do func(i int, done []Outcome) Outcome) []Outcome {
 	outcomes, waiting := make([]Outcome, len(s.entries)), make([]int, len(s.entries))
 	ready, ended := make(chan int, len(s.entries)), make(chan int, len(s.entries))
 	defer close(ready)
@@ -189,7 +171,9 @@ func (s *Site) each(parallel int, onDone func(int, Outcome), do func(i int, done
 	}
 	for range s.entries {
 		i := <-ended
-		onDone(i, outcomes[i])
+		if onDone != nil {
+			onDone(outcomes[i])
+		}
 		for _, later := range s.after[i] {
 			if waiting[later]--; waiting[later] == 0 {
 				ready <- later

@@ -18,6 +18,7 @@ import (
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
 	"idem.pve/internal/site"
+	"idem.pve/internal/spec"
 	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
 )
@@ -65,11 +66,11 @@ func (f fake) Run(_ context.Context, env *module.Env) (module.Result, error) {
 	return result, f.applyErr
 }
 
-func entry(t *testing.T, task module.Task, host string, i int) site.Entry {
+func entry(t testing.TB, task module.Task, host string, i int) site.Entry {
 	m := &module.Module{Prepare: func(option.Values) (module.Task, error) { return task, nil }}
 	j, err := job.Load(m, map[string]any{"api_host": "127.0.0.1" + host, "api_token_id": "a@pve!t", "api_token_secret": "s"}, option.Input{})
 	require.NoError(t, err)
-	return site.Entry{Job: j, Where: fmt.Sprintf("site.yml:%d", i+1)}
+	return site.Entry{Job: j, Source: spec.Entry{File: "site.yml", Line: i + 1}}
 }
 
 func build(t *testing.T, fakes ...fake) (*site.Site, *record, error) {

@@ -79,6 +79,9 @@ func New(cfg Config) (*Client, error) {
 		loginLock:   semaphore.NewWeighted(1),
 		versionLock: semaphore.NewWeighted(1),
 	}
+	if cfg.ShareLimitWith != nil {
+		c.slots = cfg.ShareLimitWith.slots
+	}
 	c.secrets.add(cfg.Password, cfg.OTP, cfg.TokenSecret)
 	return c, nil
 }

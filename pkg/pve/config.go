@@ -45,6 +45,8 @@ type Config struct {
 	TaskTimeout time.Duration
 	// MaxRequests is how many requests may be in flight at once. The default is 8.
 	MaxRequests int
+	// ShareLimitWith, if set, is a client whose MaxRequests then holds for the requests of both together.
+	ShareLimitWith *Client
 	// RetryFor is how long a read is repeated after transient faults. The default is 15 s.
 	RetryFor time.Duration
 

@@ -1,0 +1,68 @@
+package site
+
+import (
+	"errors"
+	"os"
+
+	"idem.pve/internal/job"
+	"idem.pve/internal/option"
+	"idem.pve/internal/spec"
+)
+
+// Load validates the entries and puts them in order. It reports all mistakes at once; Messages lists them.
+// With needFiles, a local file that an entry names must exist, since no other entry can make one.
+func Load(sources []*spec.Entry, in option.Input, needFiles bool) (*Site, error) {
+	var valid []Entry
+	var errs []error
+	for _, source := range sources {
+		j, err := job.Load(source.Module, source.Args, in)
+		if err == nil && needFiles {
+			err = checkLocalFiles(j)
+		}
+		entry := Entry{Job: j, Source: *source}
+		for _, message := range entry.messages(j.Fail(err)) {
+			errs = append(errs, errors.New(message))
+		}
+		if err == nil {
+			valid = append(valid, entry)
+		}
+	}
+	s, err := New(valid)
+	return s, errors.Join(append(errs, err)...)
+}
+
+func checkLocalFiles(j *job.Job) error {
+	var problems option.Problems
+	for i := range j.Module.Options {
+		row := &j.Module.Options[i]
+		if row.Type != option.LocalPath || !j.Args.Has(row.Name) || j.Links.Removes {
+			continue
+		}
+		if info, err := os.Stat(j.Args.Str(row.Name)); err != nil {
+			problems.Addf(row.Name, "cannot read %s: %v; a relative path starts at the spec's folder, or else at the current one",
+				j.Args.Str(row.Name), errors.Unwrap(err))
+		} else if info.IsDir() {
+			problems.Addf(row.Name, "%s is a folder; name one file", j.Args.Str(row.Name))
+		}
+	}
+	return problems.Err()
+}
+
+// Messages lists the errors that errors.Join made into one. Each is listed once, since entries may share a mistake
+// through an anchor or the environment.
+func Messages(err error) []string {
+	var messages []string
+	seen := map[string]bool{}
+	var visit func(error)
+	visit = func(err error) {
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			for _, part := range joined.Unwrap() {
+				visit(part)
+			}
+		} else if text := err.Error(); !seen[text] {
+			messages, seen[text] = append(messages, text), true
+		}
+	}
+	visit(err)
+	return messages
+}
