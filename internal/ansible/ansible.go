@@ -4,7 +4,6 @@ package ansible
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -30,9 +29,11 @@ func Main(modules []*module.Module, path string) int {
 		defer stop()
 		response = Run(ctx, modules, args, os.Getenv, os.Stderr)
 	}
-	out := json.NewEncoder(os.Stdout)
-	out.SetEscapeHTML(false)
-	if out.Encode(response) != nil || response["failed"] == true {
+	if err := report.WriteJSON(os.Stdout, response, ""); err != nil {
+		fmt.Fprintln(os.Stderr, "error: "+report.OutputLost+err.Error())
+		return 1
+	}
+	if response["failed"] == true {
 		return 1
 	}
 	return 0

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/alecthomas/kong"
 
@@ -60,6 +62,7 @@ type app struct {
 
 // Main runs the program called name, which has the given modules, and returns its exit status.
 func Main(name string, modules ...*module.Module) int {
+	signal.Ignore(syscall.SIGPIPE) // or `apply | head` would kill the program between two steps
 	args := os.Args[1:]
 	if len(args) > 0 && len(modules) > 1 {
 		if i := slices.IndexFunc(modules, func(m *module.Module) bool { return m.Name == args[0] }); i >= 0 {
@@ -70,7 +73,7 @@ func Main(name string, modules ...*module.Module) int {
 		return ansible.Main(modules, args[0])
 	}
 	a := &app{name: name, modules: modules, console: newConsole()}
-	return a.run(args)
+	return a.console.finish(a.run(args))
 }
 
 func isArgumentsFile(arg string) bool {
@@ -84,6 +87,7 @@ func isArgumentsFile(arg string) bool {
 func (a *app) run(args []string) int {
 	var flags grammar
 	parser := kong.Must(&flags, kong.Name(a.name), kong.Description(a.description()), kong.Help(a.help),
+		kong.Writers(a.console.stdout(), a.console.log()), kong.Exit(func(status int) { os.Exit(a.console.finish(status)) }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: helpWidth}),
 		kong.Vars{"version": "idem.pve " + release.Version(), "parallel": strconv.Itoa(site.DefaultParallel)})
 	if len(args) > 0 && args[0] == "help" {

@@ -1,12 +1,13 @@
 package cli
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/fatih/color"
@@ -22,8 +23,9 @@ import (
 // and makes way for whatever else is printed.
 type console struct {
 	mu      sync.Mutex
-	columns int // of the terminal on stderr; 0 without one
-	shown   int // the width of the progress line
+	columns int   // of the terminal on stderr; 0 without one
+	shown   int   // the width of the progress line
+	lost    error // why some output was not written
 }
 
 func newConsole() *console {
@@ -40,7 +42,24 @@ func (c *console) write(to io.Writer, text string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.draw("")
-	fmt.Fprint(to, text)
+	// A reader such as head closes the pipe when it has seen enough, which is no error.
+	if _, err := io.WriteString(to, text); err != nil && !errors.Is(err, syscall.EPIPE) {
+		c.lost = err
+	}
+}
+
+// finish returns the program's exit status: the given one, unless output was lost.
+func (c *console) finish(status int) int {
+	if c.lost == nil {
+		return status
+	}
+	c.failure(report.OutputLost + c.lost.Error())
+	return exitError
+}
+
+// stdout returns a writer for text that is safe to print as it is. finish reports its errors.
+func (c *console) stdout() io.Writer {
+	return textWriter(func(text string) { c.write(os.Stdout, text) })
 }
 
 // status replaces the progress line.
@@ -79,7 +98,9 @@ func (c *console) watch(opt *site.Options) {
 }
 
 // log returns a writer for whole lines on stderr.
-func (c *console) log() io.Writer { return textWriter(func(text string) { c.write(os.Stderr, text) }) }
+func (c *console) log() io.Writer {
+	return textWriter(func(text string) { c.write(os.Stderr, report.Printable(text)) })
+}
 
 type textWriter func(string)
 
@@ -119,10 +140,9 @@ func (c *console) diff(lines []report.Line) {
 }
 
 func (c *console) json(value any) {
-	encoder := json.NewEncoder(textWriter(func(text string) { c.write(os.Stdout, text) }))
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(value); err != nil {
-		c.failure(err.Error())
+	if err := report.WriteJSON(c.stdout(), value, "  "); err != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.lost = err
 	}
 }

@@ -91,8 +91,8 @@ func (a *app) print(specs []exported, listed bool) error {
 			return err
 		}
 	}
-	_, err := fmt.Print(cmp.Or(strings.Join(texts, "\n"), "[]\n"))
-	return err
+	a.console.write(os.Stdout, cmp.Or(strings.Join(texts, "\n"), "[]\n"))
+	return nil
 }
 
 // printJSON gives what is left to fill in as warnings, since JSON has no comments.
