@@ -3,9 +3,10 @@ package pve
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
-	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,8 +14,8 @@ import (
 const renewTicketAfter = time.Hour
 
 var (
-	tokenIDSyntax     = regexp.MustCompile(`^[^\s:/[:cntrl:]]+![A-Za-z][\w.-]*$`)
-	tokenSecretSyntax = regexp.MustCompile(`^[[:graph:]]+$`)
+	tokenIDSyntax     = lazyRegexp(`^[^\s:/[:cntrl:]]+![A-Za-z][\w.-]*$`)
+	tokenSecretSyntax = lazyRegexp(`^[[:graph:]]+$`)
 )
 
 // ticket is the reply to a login.
@@ -23,6 +24,7 @@ type ticket struct {
 	CSRF    Text `json:"CSRFPreventionToken"`
 	NeedTFA Text `json:"NeedTFA"`
 	issued  time.Time
+	refused atomic.Bool // by PVE, before its time
 }
 
 // cleanCredentials drops the blanks that come with pasting, and puts the user into the token's ID.
@@ -42,7 +44,7 @@ func (cfg *Config) cleanCredentials() error {
 		return errors.New("api_token_id: must be only user@realm!name; the part after = belongs in api_token_secret")
 	case cfg.TokenSecret == "":
 		return errors.New("api_token_secret: is missing; give the secret that Proxmox showed when the token was made")
-	case !tokenSecretSyntax.MatchString(cfg.TokenSecret):
+	case !tokenSecretSyntax().MatchString(cfg.TokenSecret):
 		return errors.New("api_token_secret: holds a blank or a character that no token has; copy it again")
 	}
 	if !strings.Contains(cfg.TokenID, "!") {
@@ -51,7 +53,7 @@ func (cfg *Config) cleanCredentials() error {
 		}
 		cfg.TokenID = cfg.User + "!" + cfg.TokenID
 	}
-	if !tokenIDSyntax.MatchString(cfg.TokenID) {
+	if !tokenIDSyntax().MatchString(cfg.TokenID) {
 		return errors.New("api_token_id: is not a token's ID; write it as user@realm!name, such as ansible@pve!ci")
 	}
 	return nil
@@ -73,10 +75,23 @@ func (c *Client) usesToken() bool { return c.cfg.TokenID != "" }
 // IsRoot reports whether the client logs in as root@pam. PVE refuses root-only options even to root's tokens.
 func (c *Client) IsRoot() bool { return !c.usesToken() && c.cfg.User == "root@pam" }
 
-// credentials returns the headers that authorize a request, and logs in first if need be.
-func (c *Client) credentials(ctx context.Context) (http.Header, error) {
-	if c.usesToken() {
-		return http.Header{"Authorization": {"PVEAPIToken=" + c.cfg.TokenID + "=" + c.cfg.TokenSecret}}, nil
+// authorize adds the token or the request's ticket.
+func (c *Client) authorize(message *http.Request, req request) {
+	switch {
+	case c.usesToken():
+		message.Header.Set("Authorization", "PVEAPIToken="+c.cfg.TokenID+"="+c.cfg.TokenSecret)
+	case req.ticket != nil:
+		maps.Copy(message.Header, http.Header{
+			"Cookie":              {"PVEAuthCookie=" + string(req.ticket.Value)},
+			"CSRFPreventionToken": {string(req.ticket.CSRF)},
+		})
+	}
+}
+
+// ticketFor returns the ticket that a request needs, if any, and logs in first if need be.
+func (c *Client) ticketFor(ctx context.Context, req request) (*ticket, error) {
+	if c.usesToken() || req.anonymous {
+		return nil, nil
 	}
 	if c.loginLock.Acquire(ctx, 1) != nil {
 		return nil, interrupted(ctx, Unsent)
@@ -85,7 +100,7 @@ func (c *Client) credentials(ctx context.Context) (http.Header, error) {
 	if c.refusal != nil {
 		return nil, c.refusal
 	}
-	if c.ticket == nil || time.Since(c.ticket.issued) > renewTicketAfter {
+	if c.ticket == nil || c.ticket.refused.Load() || time.Since(c.ticket.issued) > renewTicketAfter {
 		fresh, err := c.login(ctx)
 		if err != nil {
 			return nil, c.loginFailed(err)
@@ -93,15 +108,13 @@ func (c *Client) credentials(ctx context.Context) (http.Header, error) {
 		c.ticket = fresh
 		c.secrets.add(string(fresh.Value), string(fresh.CSRF))
 	}
-	return http.Header{
-		"Cookie":              {"PVEAuthCookie=" + string(c.ticket.Value)},
-		"CSRFPreventionToken": {string(c.ticket.CSRF)},
-	}, nil
+	return c.ticket, nil
 }
 
 func (c *Client) loginFailed(err error) error {
 	var failure *Error
 	if errors.As(err, &failure) {
+		failure.final = true
 		switch failure.Kind {
 		case Unauthorized:
 			c.refusal = err // trying again would lock the account or its second factor

@@ -11,18 +11,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sync/semaphore"
-)
-
-const (
-	firstRetryAfter = 25 * time.Millisecond
-	maxRetryPause   = 2 * time.Second
-	// A node that takes no connections is probably down, and the caller may get by without it.
-	// One that we have been talking to is more likely restarting pveproxy.
-	retryUnsentFor = time.Second
 )
 
 // Client talks to one cluster through one of its nodes. It is safe for concurrent use.
@@ -74,7 +64,7 @@ func New(cfg Config) (*Client, error) {
 	c := &Client{
 		cfg:         cfg,
 		root:        root,
-		transport:   newTransport(tlsConfig, cfg.MaxRequests),
+		transport:   newTransport(tlsConfig, cfg),
 		slots:       semaphore.NewWeighted(int64(cfg.MaxRequests)),
 		loginLock:   semaphore.NewWeighted(1),
 		versionLock: semaphore.NewWeighted(1),
@@ -136,40 +126,6 @@ func (c *Client) Do(ctx context.Context, call Call) (Reply, error) {
 	return c.finish(ctx, data)
 }
 
-// read sends a request that is safe to repeat.
-func (c *Client) read(ctx context.Context, req request, out any) error {
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval, pauses.Multiplier = firstRetryAfter, maxRetryPause, 2
-	started := time.Now()
-	for {
-		data, err := c.send(ctx, req)
-		if err == nil {
-			return decode(req.Call, data, out)
-		}
-		left := c.patience(err) - time.Since(started)
-		if left <= 0 || ctx.Err() != nil {
-			return err
-		}
-		if !sleep(ctx, min(pauses.NextBackOff(), left)) {
-			return interrupted(ctx, KindOf(err))
-		}
-	}
-}
-
-// patience is how long a read is repeated when it fails in this way.
-func (c *Client) patience(err error) time.Duration {
-	switch failure, ok := errors.AsType[*Error](err); {
-	case !ok:
-		return 0
-	case failure.Kind == Uncertain, failure.Kind == Busy, failure.Kind == Unsent && failure.Status == 0 && c.reached.Load():
-		return c.cfg.RetryFor
-	case failure.Kind == Unsent:
-		return min(c.cfg.RetryFor, retryUnsentFor)
-	default:
-		return 0
-	}
-}
-
 func decode(call Call, data json.RawMessage, out any) error {
 	if out == nil {
 		return nil
@@ -178,14 +134,4 @@ func decode(call Call, data json.RawMessage, out any) error {
 		return &Error{Method: call.Method, Path: call.Path, Message: "the reply has an unexpected shape: " + err.Error(), cause: err}
 	}
 	return nil
-}
-
-// sleep reports whether the pause ran out before ctx ended.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

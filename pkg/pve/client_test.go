@@ -49,7 +49,18 @@ var transientFaults = map[string]struct {
 	"595":       {func(w http.ResponseWriter) { refuse(w, "595 No route to host", "") }, Unsent},
 	"596":       {func(w http.ResponseWriter) { refuse(w, "596 Broken pipe", "") }, Uncertain},
 	"502":       {func(w http.ResponseWriter) { refuse(w, "502 Bad Gateway", "") }, Uncertain},
+	"503":       {func(w http.ResponseWriter) { proxyPage(w, http.StatusServiceUnavailable) }, Uncertain},
+	"504":       {func(w http.ResponseWriter) { proxyPage(w, http.StatusGatewayTimeout) }, Uncertain},
+	"408":       {func(w http.ResponseWriter) { proxyPage(w, http.StatusRequestTimeout) }, Uncertain},
+	"429":       {func(w http.ResponseWriter) { proxyPage(w, http.StatusTooManyRequests) }, Unsent},
+	"520":       {func(w http.ResponseWriter) { proxyPage(w, 520) }, Uncertain},
+	"524":       {func(w http.ResponseWriter) { refuse(w, "524", "error code: 524") }, Uncertain},
 	"lock":      {func(w http.ResponseWriter) { refuse(w, "500 can't lock file 'x' - got timeout", "") }, Busy},
+}
+
+func proxyPage(w http.ResponseWriter, status int) {
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, "<html>try again later")
 }
 
 func TestReadsAreRetriedAndWritesAreNot(t *testing.T) {
@@ -98,10 +109,10 @@ func TestAHostThatHasAnsweredIsGivenTimeToRestart(t *testing.T) {
 	s := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { answer(w, "") })
 	client := s.client(t, Config{})
 	refused, nodeDown := &Error{Kind: Unsent}, &Error{Kind: Unsent, Status: statusHopUnreachable}
-	assert.Equal(t, retryUnsentFor, client.patience(refused))
+	assert.Equal(t, briefRetryFor, client.patienceWith(refused).span)
 	require.NoError(t, client.Get(t.Context(), "/version", nil, nil))
-	assert.Equal(t, defaultRetryFor, client.patience(refused))
-	assert.Equal(t, retryUnsentFor, client.patience(nodeDown))
+	assert.Equal(t, defaultRetryFor, client.patienceWith(refused).span)
+	assert.Equal(t, briefRetryFor, client.patienceWith(nodeDown).span)
 }
 
 func TestWriteWithoutAConnectionIsUnsent(t *testing.T) {

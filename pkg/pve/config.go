@@ -47,7 +47,8 @@ type Config struct {
 	MaxRequests int
 	// ShareLimitWith, if set, is a client whose MaxRequests then holds for the requests of both together.
 	ShareLimitWith *Client
-	// RetryFor is how long a read is repeated after transient faults. The default is 15 s.
+	// RetryFor is how long a read is repeated after its first transient fault. The default is 15 s.
+	// It gets three tries however long they take.
 	RetryFor time.Duration
 
 	// Debug gets a line per request: method, path, status and time, but no parameters.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Kind says what a failure means for the caller, whether PVE reported it in a reply or as a task's result.
@@ -57,8 +58,10 @@ type Error struct {
 
 	Privilege, ACLPath string // what is missing and where, for the kind Denied, if PVE says
 
-	remedy string
-	cause  error
+	remedy     string
+	cause      error
+	retryAfter time.Duration // the pause that a proxy asks for
+	final      bool          // it is a login's, which has had its retries
 }
 
 // KindOf is the kind of the [Error] in err's chain, else [Other].
@@ -130,6 +133,8 @@ func (c *Client) remedy(e *Error, call Call) string {
 		return fmt.Sprintf("grant %s on %s to api_user", e.Privilege, e.ACLPath)
 	case e.Status == statusHopUnreachable:
 		return "the node or its pvedaemon seems to be down"
+	case e.Status == http.StatusTooManyRequests:
+		return "a proxy in front of Proxmox limits the rate of requests; raise its limit, or run fewer tasks at once"
 	case e.Kind == Uncertain && call.Method != http.MethodGet:
 		return "Proxmox may have carried it out"
 	}

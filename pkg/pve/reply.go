@@ -6,32 +6,40 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // Statuses from 595 on come from a hop between PVE's daemons, not from a handler.
 const statusHopUnreachable = 595
 
+// fromProxy reports whether a status is a reverse proxy's report of a passing fault. 520 to 530 are Cloudflare's.
+func fromProxy(status int) bool {
+	return status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
+		status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout || status >= 520 && status <= 530
+}
+
 // PVE answers nearly every failure with 500 and free text. The first match decides.
 var wordings = []struct {
 	kind Kind
-	text *regexp.Regexp
+	text func() *regexp.Regexp
 }{
-	{RootOnly, regexp.MustCompile(`(?i)only root(@pam)? (can|may) |only allowed for root@pam|user != root@pam`)},
-	{Stale, regexp.MustCompile(`checksum miss?match \(file change by other user|detected modified configuration`)},
-	{Busy, regexp.MustCompile(`can't lock file '[^']*' - got timeout|got lock request timeout`)},
-	{Locked, regexp.MustCompile(`\b(VM|CT)( \d+)? is locked \(`)},
-	{Exists, regexp.MustCompile(`\b(VM|CT) \d+ already exists|config file already exists` +
+	{RootOnly, lazyRegexp(`(?i)only root(@pam)? (can|may) |only allowed for root@pam|user != root@pam`)},
+	{Stale, lazyRegexp(`checksum miss?match \(file change by other user|detected modified configuration`)},
+	{Busy, lazyRegexp(`can't lock file '[^']*' - got timeout|got lock request timeout`)},
+	{Locked, lazyRegexp(`\b(VM|CT)( \d+)? is locked \(`)},
+	{Exists, lazyRegexp(`\b(VM|CT) \d+ already exists|config file already exists` +
 		`|/\d+\.conf(\.tmp\.\d+)?' (-|failed:) File exists`)}, // the cluster's file system, if the VMID is on another node
-	{Uncertain, regexp.MustCompile(`got no worker upid`)},
-	{NotFound, regexp.MustCompile(`(?i)(configuration file|volume|storage) '[^']*' does not exist` +
+	{Uncertain, lazyRegexp(`got no worker upid`)},
+	{NotFound, lazyRegexp(`(?i)(configuration file|volume|storage) '[^']*' does not exist` +
 		`|unable to find configuration file|could not find target (VM|CT)|no such (logical volume|volume|storage)` +
 		`|volume_size_info on '[^']*' failed - no format|failed to stat '|dataset does not exist`)},
 }
 
 var (
-	missingPrivilege = regexp.MustCompile(`Permission check failed \((/[^,]*), ([^)]+)\)`)
-	perlLocation     = regexp.MustCompile(`,? at \S+ line \d+(, <\S*> (line|chunk) \d+)?\.`)
+	missingPrivilege = lazyRegexp(`Permission check failed \((/[^,]*), ([^)]+)\)`)
+	perlLocation     = lazyRegexp(`,? at \S+ line \d+(, <\S*> (line|chunk) \d+)?\.`)
 )
 
 // rawReply is a response whose body has been read and closed.
@@ -60,6 +68,7 @@ func (c *Client) parseReply(response rawReply) (json.RawMessage, *Error) {
 		return nil, c.notPVE("its reply is not Proxmox's JSON")
 	case status < http.StatusBadRequest:
 		return nil, c.notPVE(fmt.Sprintf("it answers with a redirect (%d), which credentials must not follow", status))
+	case fromProxy(status):
 	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed, isHTML && status < http.StatusInternalServerError:
 		return nil, c.notPVE("it answers " + tidy(response.Status))
 	}
@@ -76,6 +85,9 @@ func (c *Client) parseReply(response rawReply) (json.RawMessage, *Error) {
 		for name, problem := range reply.Errors {
 			failure.Fields[name] = tidy(string(problem))
 		}
+	}
+	if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 32); err == nil {
+		failure.retryAfter = min(time.Duration(seconds)*time.Second, maxRetryAfter)
 	}
 	failure.classify()
 	return nil, failure
@@ -95,7 +107,7 @@ func merge(reason, text string) string {
 
 // tidy makes one line of an error text and drops the place in PVE's source.
 func tidy(text string) string {
-	return strings.Join(strings.Fields(perlLocation.ReplaceAllString(strings.ToValidUTF8(text, "?"), "")), " ")
+	return strings.Join(strings.Fields(perlLocation().ReplaceAllString(strings.ToValidUTF8(text, "?"), "")), " ")
 }
 
 // classify sets the kind from the status and the text.
@@ -104,17 +116,16 @@ func (e *Error) classify() {
 	switch {
 	case e.Status == http.StatusUnauthorized:
 		e.Kind = Unauthorized
-	case e.Status == statusHopUnreachable:
+	case e.Status == statusHopUnreachable, e.Status == http.StatusTooManyRequests:
 		e.Kind = Unsent
-	// 502 to 504 come from a reverse proxy in front of PVE.
-	case e.Status > statusHopUnreachable, e.Status >= http.StatusBadGateway && e.Status <= http.StatusGatewayTimeout:
+	case e.Status > statusHopUnreachable, fromProxy(e.Status):
 		e.Kind = Uncertain
 	default:
 		e.Kind = kindByWording(text)
 	}
-	if e.Kind != RootOnly && (e.Status == http.StatusForbidden || missingPrivilege.MatchString(text)) {
+	if e.Kind != RootOnly && (e.Status == http.StatusForbidden || missingPrivilege().MatchString(text)) {
 		e.Kind = Denied
-		if match := missingPrivilege.FindStringSubmatch(text); match != nil {
+		if match := missingPrivilege().FindStringSubmatch(text); match != nil {
 			e.ACLPath, e.Privilege = match[1], match[2]
 		}
 	}
@@ -122,7 +133,7 @@ func (e *Error) classify() {
 
 func kindByWording(text string) Kind {
 	for _, wording := range wordings {
-		if wording.text.MatchString(text) {
+		if wording.text().MatchString(text) {
 			return wording.kind
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -18,8 +17,8 @@ const (
 )
 
 var (
-	urlCredentials = regexp.MustCompile(`://[^/\s]*@`)
-	urlQuery       = regexp.MustCompile(`(://[^\s?]+\?)[^\s'"]+`)
+	urlCredentials = lazyRegexp(`://[^/\s]*@`)
+	urlQuery       = lazyRegexp(`(://[^\s?]+\?)[^\s'"]+`)
 )
 
 // secrets are the values to hide where the server's words are passed on, since it may quote what it was sent.
@@ -63,7 +62,7 @@ func (s *secrets) hide(text string) string {
 		text = strings.ReplaceAll(text, value, mask)
 	}
 	if strings.Contains(text, "://") {
-		text = urlQuery.ReplaceAllString(urlCredentials.ReplaceAllString(text, "://"+mask+"@"), "${1}"+mask)
+		text = urlQuery().ReplaceAllString(urlCredentials().ReplaceAllString(text, "://"+mask+"@"), "${1}"+mask)
 	}
 	if len(text) > maxTextLength {
 		text = strings.ToValidUTF8(text[:maxTextLength], "") + "..."

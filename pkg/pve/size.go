@@ -3,7 +3,6 @@ package pve
 import (
 	"fmt"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 )
@@ -20,7 +19,7 @@ const (
 )
 
 var (
-	sizeSyntax = regexp.MustCompile(`^(\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})\s*(?:([KMGT])(?:I?B|I)?|(B))?$`)
+	sizeSyntax = lazyRegexp(`^(\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})\s*(?:([KMGT])(?:I?B|I)?|(B))?$`)
 	sizeUnits  = map[string]Size{"B": 1, "K": KiB, "M": MiB, "G": GiB, "T": TiB}
 )
 
@@ -28,7 +27,7 @@ var (
 // A number without a unit counts in bare (1 for bytes). Fractions of a byte round up.
 func ParseSize(s string, bare Size) (Size, error) {
 	text := strings.ToUpper(strings.TrimSpace(s))
-	match := sizeSyntax.FindStringSubmatch(text)
+	match := sizeSyntax().FindStringSubmatch(text)
 	if match == nil {
 		return 0, fmt.Errorf("%q is not a size; %s", s, sizeRemedy(text))
 	}

@@ -66,7 +66,8 @@ func (c *Client) awaitExit(ctx context.Context, task UPID) (string, error) {
 		defer cancel()
 	}
 	started := time.Now()
-	lastSeen, shown := started, progress{at: started}
+	shown, limit := progress{at: started}, patience{3, pollPatienceFactor * c.cfg.RetryFor}
+	failures, firstFailure := 0, started
 	for {
 		var state struct{ Status, ExitStatus Text }
 		asked := time.Now()
@@ -79,13 +80,18 @@ func (c *Client) awaitExit(ctx context.Context, task UPID) (string, error) {
 		case err == nil && state.Status != "running":
 			return "", lostTrack(task, errors.New("it is neither running nor stopped"))
 		case err == nil:
-			lastSeen = time.Now()
+			failures = 0
 			c.showProgress(ctx, task, &shown)
-		case !pollMayRecover(err) || time.Since(lastSeen) > pollPatienceFactor*c.cfg.RetryFor:
-			return "", lostTrack(task, err)
+		default:
+			if failures++; failures == 1 {
+				firstFailure = time.Now()
+			}
+			if !pollMayRecover(err) || limit.spent(failures, firstFailure) {
+				return "", lostTrack(task, err)
+			}
 		}
 		// The poll's own time counts, but a slow PVE still gets a rest.
-		if pause := pollPause(asked.Sub(started)); !sleep(ctx, max(pause-time.Since(asked), pause/3)) {
+		if pause := pollPause(asked.Sub(started)); !sleep(ctx, max(pause-time.Since(asked), pause/3, retryAfter(err))) {
 			return "", c.stillRunning(ctx, task)
 		}
 	}
@@ -99,6 +105,13 @@ func pollPause(elapsed time.Duration) time.Duration {
 func pollMayRecover(err error) bool {
 	failure, ok := errors.AsType[*Error](err)
 	return ok && (failure.Kind == Unsent || failure.Kind == Uncertain || failure.Status == http.StatusInternalServerError)
+}
+
+func retryAfter(err error) time.Duration {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure.retryAfter
+	}
+	return 0
 }
 
 func (c *Client) getOnce(ctx context.Context, path string, query Params, out any) error {

@@ -8,12 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -30,35 +28,36 @@ const (
 var (
 	errTimeout = errors.New("api_timeout has passed")
 	// PVE skips an empty segment and a proxy may resolve dots, so either could reach another resource.
-	strayPathSegment = regexp.MustCompile(`/\.{0,2}(/|$)`)
+	strayPathSegment = lazyRegexp(`/\.{0,2}(/|$)`)
 )
 
 // request is a call and the way to send it.
 type request struct {
 	Call
 	anonymous bool    // a login, which has no credentials yet
+	ticket    *ticket // nil with a token
 	upload    *upload // the body, if it is not Params
 }
 
 // newTransport is used without an http.Client, so redirects are not followed. It speaks only HTTP/1,
 // where net/http repeats a POST, PUT or DELETE only if none of it was written.
-func newTransport(config *tls.Config, connections int) *http.Transport {
+func newTransport(trust *tls.Config, cfg Config) *http.Transport {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	return &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
 		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSClientConfig:        config,
-		TLSHandshakeTimeout:    connectTimeout,
+		TLSClientConfig:        trust,
+		TLSHandshakeTimeout:    cfg.RequestTimeout, // it waits for one of pveproxy's few workers, as a request does
 		Protocols:              &protocols,
-		MaxIdleConnsPerHost:    connections,
+		MaxIdleConnsPerHost:    cfg.MaxRequests,
 		IdleConnTimeout:        idleTimeout,
 		MaxResponseHeaderBytes: int64(maxHeadersSize),
 	}
 }
 
-// send makes one attempt and returns the reply's "data".
-func (c *Client) send(ctx context.Context, req request) (json.RawMessage, error) {
+// attempt sends a request once and returns the reply's "data".
+func (c *Client) attempt(ctx context.Context, req request) (json.RawMessage, error) {
 	c.secrets.addParams(req.Params)
 	message, err := c.newRequest(ctx, req)
 	if err != nil {
@@ -86,7 +85,7 @@ func (c *Client) send(ctx context.Context, req request) (json.RawMessage, error)
 
 func (c *Client) newRequest(ctx context.Context, req request) (*http.Request, error) {
 	path := "/" + strings.TrimPrefix(req.Path, "/")
-	if strayPathSegment.MatchString(path) {
+	if strayPathSegment().MatchString(path) {
 		return nil, &Error{Method: req.Method, Path: path, Message: `a name in the path is empty, "." or ".."`}
 	}
 	values := url.Values{}
@@ -109,13 +108,7 @@ func (c *Client) newRequest(ctx context.Context, req request) (*http.Request, er
 	} else if len(values) > 0 {
 		message.URL.RawQuery = values.Encode()
 	}
-	if !req.anonymous {
-		credentials, err := c.credentials(ctx)
-		if err != nil {
-			return nil, err
-		}
-		maps.Copy(message.Header, credentials)
-	}
+	c.authorize(message, req)
 	return message, nil
 }
 

@@ -2,7 +2,6 @@ package pve
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -12,11 +11,11 @@ import (
 type Version struct{ number semver.Version }
 
 // Debian's suffixes (-1, ~rc1) are dropped: to semver they would mean "older than the release".
-var versionSyntax = regexp.MustCompile(`^(\d+(?:\.\d+){0,2})(?:[-~+/]\S*)?$`)
+var versionSyntax = lazyRegexp(`^(\d+(?:\.\d+){0,2})(?:[-~+/]\S*)?$`)
 
 // ParseVersion reads a version such as 9, 8.4, 9.2.11 or 7.4-3.
 func ParseVersion(s string) (Version, error) {
-	if match := versionSyntax.FindStringSubmatch(strings.TrimSpace(s)); match != nil {
+	if match := versionSyntax().FindStringSubmatch(strings.TrimSpace(s)); match != nil {
 		if number, err := semver.NewVersion(match[1]); err == nil {
 			return Version{*semver.New(number.Major(), number.Minor(), number.Patch(), "", "")}, nil
 		}

@@ -11,15 +11,15 @@ import (
 type VolumeID string
 
 var (
-	volumeSyntax = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9._-]*[A-Za-z0-9]):([^\r\n]+)$`)
+	volumeSyntax = lazyRegexp(`^([A-Za-z][A-Za-z0-9._-]*[A-Za-z0-9]):([^\r\n]+)$`)
 	// The groups are a linked clone's base, the owner and the last part of the name.
-	fileImageName  = regexp.MustCompile(`^(?:(\d+/[^/]+)/)?(\d+)/([^/]+)$`)
-	blockImageName = regexp.MustCompile(`^(?:((?:base|basevol)-\d+-[^/]+)/)?(?:vm|base|subvol|basevol)-(\d+)-([^/]+)$`)
-	cloudInitName  = regexp.MustCompile(`^(?:\d+/)?(?:vm-\d+-)?cloudinit(?:\.(?:raw|qcow2|vmdk))?$`)
+	fileImageName  = lazyRegexp(`^(?:(\d+/[^/]+)/)?(\d+)/([^/]+)$`)
+	blockImageName = lazyRegexp(`^(?:((?:base|basevol)-\d+-[^/]+)/)?(?:vm|base|subvol|basevol)-(\d+)-([^/]+)$`)
+	cloudInitName  = lazyRegexp(`^(?:\d+/)?(?:vm-\d+-)?cloudinit(?:\.(?:raw|qcow2|vmdk))?$`)
 )
 
 func (v VolumeID) split() (storage, name string) {
-	if match := volumeSyntax.FindStringSubmatch(string(v)); match != nil {
+	if match := volumeSyntax().FindStringSubmatch(string(v)); match != nil {
 		return match[1], match[2]
 	}
 	return "", string(v)
@@ -46,7 +46,7 @@ func (v VolumeID) image() (base string, owner int) {
 	if storage == "" {
 		return "", 0
 	}
-	for _, syntax := range []*regexp.Regexp{fileImageName, blockImageName} {
+	for _, syntax := range []*regexp.Regexp{fileImageName(), blockImageName()} {
 		if match := syntax.FindStringSubmatch(name); match != nil {
 			if vmid, err := strconv.Atoi(match[2]); err == nil {
 				return match[1], vmid
@@ -80,7 +80,7 @@ func (v VolumeID) isImage(prefix string) bool {
 }
 
 // IsCloudInit reports whether v is a cloud-init drive, or the request for one (STORAGE:cloudinit).
-func (v VolumeID) IsCloudInit() bool { return v.Valid() && cloudInitName.MatchString(v.Name()) }
+func (v VolumeID) IsCloudInit() bool { return v.Valid() && cloudInitName().MatchString(v.Name()) }
 
 // Format is raw, qcow2, vmdk or subvol, as far as the name tells.
 func (v VolumeID) Format() string {
