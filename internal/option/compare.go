@@ -58,7 +58,11 @@ func (o *Option) Show(text string) string {
 
 // Change describes a change of the option at path.
 func (o *Option) Change(path, before, after string) idem.Change {
-	return idem.Change{Path: path, Before: o.Show(before), After: o.Show(after), Lines: o.Type.Lines && !o.Secret}
+	change := idem.Change{Path: path, Before: o.Show(before), After: o.Show(after), Lines: o.Type.Lines && !o.Secret}
+	if change.Lines && o.Type.Hide != nil {
+		change.Before, change.After = MaskChange(o.Canon(before), o.Canon(after), o.Type.Hide)
+	}
+	return change
 }
 
 // Export returns PVE's text as the value that a person would write in a spec.

@@ -1,9 +1,7 @@
 package option
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,11 +9,6 @@ import (
 
 	"github.com/agext/levenshtein"
 )
-
-// MaxPacked limits a text that stands for a mapping or a list, such as a property string.
-const MaxPacked = 64 << 10
-
-var errTooLong = fmt.Errorf("is longer than %d KiB, which is the limit for a text that holds a mapping or a list; give it as one", MaxPacked>>10)
 
 // Input is what decoding may consult beside the arguments.
 type Input struct {
@@ -159,7 +152,7 @@ func (d *decoder) value(o *Option, path string, raw any) any {
 	}
 	value, err := o.Type.Parse(o, raw)
 	if err == nil {
-		value, err = o.validate(value)
+		value, err = o.validate(value, raw)
 	}
 	if err != nil {
 		d.Addf(path, "%v%s", err, got(o, raw))
@@ -194,14 +187,14 @@ func quotable(text string) bool {
 
 func clip(text string) string {
 	const most = 80
-	if runes := []rune(text); len(runes) > most {
-		return string(runes[:most]) + "..."
+	if start := fmt.Sprintf("%.*s", most, text); start != text {
+		return start + "..."
 	}
 	return text
 }
 
 func (d *decoder) structure(o *Option, path string, raw any) Values {
-	raw, err := unwrapJSON(raw)
+	raw, err := Unpack(raw)
 	if err != nil {
 		d.Addf(path, "%v", err)
 		return nil
@@ -246,20 +239,6 @@ func (d *decoder) group(o *Option, path string, raw map[string]any) Values {
 	}
 	maps.Copy(values, whole)
 	return values
-}
-
-// unwrapJSON reads a mapping or list that came as text, as all ad-hoc arguments do.
-func unwrapJSON(raw any) (any, error) {
-	text, _ := raw.(string)
-	if text = trim(text); !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
-		return raw, nil
-	}
-	reader := json.NewDecoder(bytes.NewReader([]byte(text)))
-	reader.UseNumber()
-	if reader.Decode(&raw) != nil || reader.More() {
-		return nil, errors.New("looks like JSON but is not; put double quotes round keys and text")
-	}
-	return raw, nil
 }
 
 // mapping returns the fields of an option, in which anything but a mapping stands for the bare field.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"net/url"
 	"slices"
 	"strings"
@@ -36,14 +37,19 @@ var (
 func (o *Option) sep() string { return cmp.Or(o.Sep, ",") }
 
 // Words splits one of PVE's lists.
-func Words(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
+func Words(text string) []string { return slices.AppendSeq([]string{}, eachWord(text)) }
+
+func eachWord(text string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
 }
 
 const maxItems = 10_000
 
 // items applies split to one scalar, or to each of a list.
-func items(raw any, split func(string) []string) ([]string, error) {
+func items(raw any, split func(string) iter.Seq[string]) ([]string, error) {
+	if unpacked, err := Unpack(raw); err == nil { // else the bracket may start a word, such as an IPv6 address
+		raw = unpacked
+	}
 	list, ok := raw.([]any)
 	if !ok {
 		list = []any{raw}
@@ -57,8 +63,10 @@ func items(raw any, split func(string) []string) ([]string, error) {
 		if err != nil {
 			return nil, fmt.Errorf("an item: %w", err)
 		}
-		if words = append(words, split(trim(text))...); len(words) > maxItems {
-			return nil, fmt.Errorf("has more than %d items, which is the limit", maxItems)
+		for word := range split(trim(text)) {
+			if words = append(words, word); len(words) > maxItems {
+				return nil, fmt.Errorf("has more than %d items, which is the limit", maxItems)
+			}
 		}
 	}
 	return words, nil
@@ -69,10 +77,10 @@ func sorted(words []string) []string {
 	return slices.Compact(words)
 }
 
-func parseList(_ *Option, raw any) (any, error) { return items(raw, Words) }
+func parseList(_ *Option, raw any) (any, error) { return items(raw, eachWord) }
 
 func parseSet(_ *Option, raw any) (any, error) {
-	words, err := items(raw, Words)
+	words, err := items(raw, eachWord)
 	return sorted(words), err
 }
 
@@ -80,22 +88,24 @@ func canonList(o *Option, text string) string { return strings.Join(Words(text),
 func canonSet(o *Option, text string) string  { return strings.Join(sorted(Words(text)), o.sep()) }
 func exportList(_ *Option, text string) any   { return Words(text) }
 
-func keyLines(text string) []string {
-	var keys []string
-	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-			keys = append(keys, line)
+func keyLines(text string) []string { return slices.Collect(eachKey(text)) }
+
+func eachKey(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for line := range strings.Lines(text) {
+			if line = strings.TrimSpace(line); line != "" && line[0] != '#' && !yield(line) {
+				return
+			}
 		}
 	}
-	return keys
 }
 
 func parseKeys(_ *Option, raw any) (any, error) {
-	keys, err := items(raw, func(text string) []string {
+	keys, err := items(raw, func(text string) iter.Seq[string] {
 		if plain, err := url.PathUnescape(text); err == nil && !strings.Contains(text, " ") {
 			text = plain // pasted from a VM's config
 		}
-		return keyLines(text)
+		return eachKey(text)
 	})
 	for i, key := range keys {
 		if strings.Contains(key, "PRIVATE KEY") {

@@ -26,7 +26,8 @@ type Option struct {
 
 	// What is valid. For a list, these apply to each item.
 	Enum     []string
-	Range    string // "1..128", "16.." or "..100"
+	Hints    map[string]string // for values outside Enum that other tools take, in lower case: what to write instead
+	Range    string            // "1..128", "16.." or "..100"
 	MaxLen   int
 	Pattern  string // a regular expression for the whole value
 	Form     string // Pattern in words, for the error: "a DNS name such as web-1"

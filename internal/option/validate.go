@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -16,7 +17,7 @@ import (
 )
 
 // validate holds a parsed value against its row, and gives enum values the row's letter case.
-func (o *Option) validate(value any) (any, error) {
+func (o *Option) validate(value, raw any) (any, error) {
 	switch value := value.(type) {
 	case string:
 		return o.validateText(value)
@@ -24,19 +25,43 @@ func (o *Option) validate(value any) (any, error) {
 		for i, item := range value {
 			var err error
 			if value[i], err = o.validateText(item); err != nil {
-				if o.Secret {
-					item = Mask
-				}
-				return nil, fmt.Errorf("%q %w", clip(item), err)
+				return nil, cmp.Or(o.firstWrongWord(raw), fmt.Errorf("an item %w", err))
 			}
 		}
 	}
 	return value, nil
 }
 
+// firstWrongWord finds the fault of a list in the order in which it was typed. A text of several lines may be a file
+// pasted by mistake, with any word a secret, so there the line is named and nothing is quoted.
+func (o *Option) firstWrongWord(raw any) error {
+	texts, _ := items(raw, func(text string) iter.Seq[string] { return slices.Values([]string{text}) })
+	for _, text := range texts {
+		number := 0
+		for line := range strings.Lines(text) {
+			number++
+			for word := range eachWord(line) {
+				switch _, err := o.validateText(word); {
+				case err == nil:
+				case strings.ContainsAny(text, "\r\n"):
+					return fmt.Errorf("a word on line %d %w", number, err)
+				case o.Secret || !quotable(text):
+					return fmt.Errorf("an item %w", err)
+				default:
+					return fmt.Errorf("%q %w", clip(word), err)
+				}
+			}
+		}
+	}
+	return nil
+}
+
 func (o *Option) validateText(text string) (string, error) {
 	if len(o.Enum) > 0 {
 		i := slices.IndexFunc(o.Enum, func(choice string) bool { return strings.EqualFold(choice, text) })
+		if hint := o.Hints[strings.ToLower(text)]; i < 0 && hint != "" {
+			return "", errors.New("must be one of " + strings.Join(o.Enum, ", ") + "; " + hint)
+		}
 		if i < 0 {
 			return "", errors.New("must be one of " + strings.Join(o.Enum, ", "))
 		}
@@ -103,7 +128,7 @@ func (t Table) Gate(values Values, version func() pve.Version) error {
 		since := o.Since
 		for choice, release := range o.EnumSince {
 			if slices.Contains(Words(o.Text(value)), choice) {
-				since = max(since, release)
+				since = later(since, release)
 			}
 		}
 		if since == "" && o.Until == "" {
@@ -118,4 +143,12 @@ func (t Table) Gate(values Values, version func() pve.Version) error {
 		}
 	})
 	return problems.Err()
+}
+
+// later returns the later of two releases, of which the first may be "".
+func later(a, b string) string {
+	if version, err := pve.ParseVersion(a); err == nil && version.AtLeast(b) {
+		return a
+	}
+	return b
 }

@@ -32,7 +32,7 @@ func New(m *module.Module, result module.Result, err error, secrets *Secrets) Re
 	for _, step := range result.Steps {
 		shown := idem.Step{Action: step.Action, Slot: step.Slot, Summary: secrets.Hide(step.Summary)}
 		for _, c := range step.Changes {
-			c.Before, c.After = secrets.Hide(c.Before), secrets.Hide(c.After)
+			c.Before, c.After = option.MaskChange(c.Before, c.After, secrets.Hide)
 			shown.Changes = append(shown.Changes, c)
 		}
 		r.Steps = append(r.Steps, shown)

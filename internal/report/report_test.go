@@ -2,6 +2,7 @@ package report_test
 
 import (
 	"encoding/json"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,6 +28,7 @@ func TestHide(t *testing.T) {
 		"one in another":   {`{"pin": "s3cr3t-pin", "init": {"pin": "s3cr3t-pin-2"}}`, "s3cr3t-pin-2", "********"},
 		"alias":            {`{"INIT": {"cipin": "s3cr3t-pin"}}`, "s3cr3t-pin", "********"},
 		"in JSON text":     {`{"init": "{\"pin\": \"s3cr3t-pin\"}"}`, "s3cr3t-pin", "********"},
+		"in Python text":   {`{"init": "{'pin': 's3cr3t-pin',}"}`, "s3cr3t-pin", "********"},
 		"in a slot":        {`{"links": [{"slot": "l0", "psk": "s3cr3t-one"}]}`, "s3cr3t-one", "********"},
 		"property string":  {`{"links": {"l0": "mtu=9000,psk=s3cr3t-two"}}`, "9000 s3cr3t-two", "9000 ********"},
 		"misspelt option":  {`{"api_passwort": "s3cr3t-pin"}`, "s3cr3t-pin", "********"},
@@ -72,5 +74,25 @@ func TestDiff(t *testing.T) {
         + a
           (no line break at the end)
     ~ script: a secret in it changes
+`, diff["prepared"])
+}
+
+func TestASecretThatChangesBesideAVisibleLineIsShown(t *testing.T) {
+	variables := option.Option{Type: &option.Type{Lines: true, Hide: func(text string) string {
+		return regexp.MustCompile(`(?m)^(KEY\d)=.*`).ReplaceAllString(text, "$1="+option.Mask)
+	}}}
+	change := variables.Change("env", "KEY1=old\nKEY2=same\nMODE=a\nURL=db://me:old@host", "KEY1=new\nKEY2=same\nMODE=b\nURL=db://me:new@host")
+	result := module.Result{Subject: "app", Steps: []idem.Step{{Summary: "update it", Changes: []idem.Change{change}}}}
+	diff, _ := report.New(&module.Module{}, result, nil, &report.Secrets{}).Object(true)["diff"].(map[string]any)
+	assert.Equal(t, `app
+  update it
+    ~ env:
+        - KEY1=********
+        + KEY1=******** (the secret changes)
+          KEY2=********
+        - MODE=a
+        - URL=db://********@host
+        + MODE=b
+        + URL=db://********@host (the secret changes)
 `, diff["prepared"])
 }

@@ -110,16 +110,11 @@ func (s *Secrets) searchText(o *option.Option, text string) {
 	}
 }
 
-// fieldsIn reads a mapping that was given as JSON text or as a property string.
+// fieldsIn reads a mapping that was given as text, such as JSON or a property string.
 func fieldsIn(o *option.Option, text string) any {
-	reader := json.NewDecoder(strings.NewReader(text))
-	reader.UseNumber()
-	var value any
-	if reader.Decode(&value) == nil {
-		switch value.(type) {
-		case map[string]any, []any:
-			return value
-		}
+	switch value, _ := option.Unpack(text); value.(type) {
+	case map[string]any, []any:
+		return value
 	}
 	props, _ := o.ParseProps(text)
 	fields := map[string]any{}
@@ -201,7 +196,14 @@ func distinctive(secret string) bool {
 
 // everyday reports whether a word occurs in the task's other values or in the module's own prose.
 func (s *Secrets) everyday(word string) bool {
-	has := func(text string) bool { return slices.Contains(strings.FieldsFunc(text, partsWords), word) }
+	has := func(text string) bool {
+		for other := range strings.FieldsFuncSeq(text, partsWords) {
+			if other == word {
+				return true
+			}
+		}
+		return false
+	}
 	return slices.ContainsFunc(s.public, has) ||
 		slices.ContainsFunc(s.table, func(o option.Option) bool { return has(o.Name) || has(o.Doc) })
 }

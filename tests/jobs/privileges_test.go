@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/Masterminds/semver/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -34,7 +35,7 @@ func privilegesPage(t *testing.T) string {
 func roles(t *testing.T, version string) map[string]role {
 	t.Helper()
 	page := privilegesPage(t)
-	if version < "9" {
+	if semver.MustParse(version).Major() < 9 {
 		require.Contains(t, page, "`VM.Monitor` instead of `VM.GuestAgent.Audit`")
 		page = strings.ReplaceAll(page, "VM.GuestAgent.Audit", "VM.Monitor")
 	}

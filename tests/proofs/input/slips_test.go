@@ -77,7 +77,7 @@ func TestNoRowQuotesSeveralLines(t *testing.T) {
 	t.Parallel()
 	for _, m := range moduletest.Modules {
 		walk(m.AllOptions(), nil, func(path []string, o *option.Option) {
-			if o.Type.Ansible == "list" || o.Name == "hotplug" { // its lines are items, and the wrong one is named
+			if o.Name == "unset" { // each of its words that is no option is named
 				return
 			}
 			for _, text := range []string{"#cloud-config\npassword: " + mark, "a=" + mark + "\r\nb=" + mark, mark + "\n" + mark + "=a"} {
