@@ -62,6 +62,9 @@ func readObject(data []byte) (map[string]any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if farTooMany(text) {
+		return nil, fmt.Errorf("is refused: %w", job.ErrTooMany)
+	}
 	reader := json.NewDecoder(bytes.NewReader(text))
 	reader.UseNumber()
 	var args map[string]any

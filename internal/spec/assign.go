@@ -89,6 +89,9 @@ func assign(o *option.Option, fields map[string]any, key, value string) string {
 // asMapping brings a value to the form in which a part of it can be replaced and the rest is kept.
 func asMapping(o *option.Option, value any) map[string]any {
 	fields := map[string]any{}
+	if unpacked, err := option.Unpack(value); err == nil {
+		value = unpacked
+	}
 	switch value := value.(type) {
 	case map[string]any:
 		return value

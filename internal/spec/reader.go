@@ -19,6 +19,9 @@ const (
 	maxText   = 4 * job.MaxBytes
 )
 
+// maxFaults keeps the answer to a file of nonsense short.
+const maxFaults = 50
+
 // A reader turns YAML nodes into raw arguments. It follows the option tables, so that a scalar keeps the text that
 // was typed (0644, 1.10, no) wherever an option decides what it means.
 type reader struct {
@@ -41,7 +44,11 @@ type place struct {
 type pair struct{ key, value *yaml.Node }
 
 func (r *reader) fail(node *yaml.Node, format string, args ...any) {
-	if !r.stopped {
+	switch {
+	case r.stopped:
+	case len(r.errs) == maxFaults:
+		r.errs, r.stopped = append(r.errs, fmt.Errorf("%s: there are more mistakes; correct these first", r.file)), true
+	default:
 		r.errs = append(r.errs, fmt.Errorf("%s:%d: %s", r.file, node.Line, fmt.Sprintf(format, args...)))
 	}
 }

@@ -56,12 +56,20 @@ func Read(in io.Reader, name, dir string, modules []*module.Module) ([]*Entry, e
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
+	text = unescapeJSON(text)
+	if err := refuseEarly(text, name, modules); err != nil {
+		return nil, err
+	}
 	root, err := parse(text, name)
 	if err != nil {
 		return nil, err
 	}
 	r := &reader{file: name, dir: dir}
-	var entries []*Entry
+	entries := r.entries(root, modules)
+	return entries, errors.Join(r.errs...)
+}
+
+func (r *reader) entries(root *yaml.Node, modules []*module.Module) (entries []*Entry) {
 	switch {
 	case root.Kind == yaml.SequenceNode:
 		for _, item := range root.Content {
@@ -80,7 +88,7 @@ func Read(in io.Reader, name, dir string, modules []*module.Module) ([]*Entry, e
 			entries = append(entries, entry)
 		}
 	}
-	return entries, errors.Join(r.errs...)
+	return entries
 }
 
 func names(key *yaml.Node, m *module.Module) bool {
@@ -126,7 +134,7 @@ func (r *reader) entry(m *module.Module, node *yaml.Node) *Entry {
 
 // parse returns the one document of a file.
 func parse(text []byte, name string) (*yaml.Node, error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(unescapeJSON(text)))
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	var root *yaml.Node
 	for {
 		var document yaml.Node
@@ -148,7 +156,7 @@ func parse(text []byte, name string) (*yaml.Node, error) {
 
 // unescapeJSON resolves the two escapes that JSON has and the parser lacks: a slash, and the pair for an emoji.
 func unescapeJSON(text []byte) []byte {
-	if !json.Valid(text) {
+	if !bytes.Contains(text, []byte(`\`)) || !json.Valid(text) {
 		return text
 	}
 	return regexp.MustCompile(`(?i)\\[\\/]|\\ud[89ab]..\\ud[c-f]..`).ReplaceAllFunc(text, func(escape []byte) []byte {

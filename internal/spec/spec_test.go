@@ -121,7 +121,7 @@ func TestWhere(t *testing.T) {
 }
 
 func TestAssignKeepsTheRest(t *testing.T) {
-	for _, disks := range []string{"{scsi0: {size: 1, mode: x}}", "[{slot: scsi0, size: 1, mode: x}]", "{SCSI0: 'size=1,mode=x'}"} {
+	for _, disks := range []string{"{scsi0: {size: 1, mode: x}}", "[{slot: scsi0, size: 1, mode: x}]", "{SCSI0: 'size=1,mode=x'}", `"{'scsi0': {'size': 1, 'mode': 'x'}}"`} {
 		entries, err := read("hostname: a\ndisks: " + disks)
 		require.NoError(t, err)
 		require.NoError(t, entries[0].Assign(thing.Options, []string{"name=b=c", "disks.scsi0.size=2", "extra.a.b=3"}))
@@ -158,4 +158,15 @@ func TestFormatThenReadKeepsAnyText(t *testing.T) {
 		require.NoError(t, err, written)
 		require.Equal(t, args, entries[0].Args, written)
 	})
+}
+
+func TestALargeFileWithinTheLimitsIsReadWhole(t *testing.T) {
+	const lines = 100_000
+	entries, err := read("content: |\n" + strings.Repeat("  - [a,\n", lines))
+	require.NoError(t, err)
+	assert.Equal(t, strings.Repeat("- [a,\n", lines), entries[0].Args["content"])
+
+	entries, err = read(strings.Repeat("- thing: {name: 'a,b', tags: [a, b]}\n", lines/10))
+	require.NoError(t, err)
+	assert.Len(t, entries, lines/10)
 }
