@@ -25,6 +25,8 @@ var (
 		used avail used_fraction mem memhost freemem disk diskread diskwrite netin netout`)
 	// These are measurements too, in the row of a node or a storage.
 	capacities = []string{"total", "maxmem", "maxdisk"}
+	// These are the recording host's own, in the row of an interface.
+	addresses = []string{"address", "netmask", "cidr", "gateway"}
 )
 
 // matcher compares recorded replies with the simulator's, and learns which generated value stands for which.
@@ -77,7 +79,9 @@ func settle(value any, fixed *strings.Replacer) any {
 		for key, item := range value {
 			text, isText := item.(string)
 			switch {
-			case slices.Contains(measured, key), slices.Contains(capacities, key) && (ofStorage || value["type"] == "node"),
+			case value["families"] != nil && (key == "active" || key == "exists"): // The recording host had no devices.
+			case value["families"] != nil && slices.Contains(addresses, key), key == "cpu" && value["type"] == "node", slices.Contains(measured, key),
+				slices.Contains(capacities, key) && (ofStorage || value["type"] == "node"),
 				key == "size" && value["content"] == "backup":
 				object[key] = fmt.Sprintf("some %T", item)
 			case key == "content" && isText:

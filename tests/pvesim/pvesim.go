@@ -45,6 +45,7 @@ type Options struct {
 	Version string // 8.0 to 9.2
 	DataDir string // where directory storages keep their files; by default a temporary directory
 	Nodes   int
+	Storage string // what the storage local-lvm really is, one of StorageTypes; by default lvmthin
 
 	Latency  time.Duration // added to each request
 	TaskTime time.Duration // how long each task takes
@@ -227,6 +228,9 @@ func (s *Sim) serveAPI(o Options, dir string) error {
 		return err
 	}
 	s.register(identity.Fingerprint)
+	if err := s.replaceGuestStorage(o.Storage); err != nil {
+		return err
+	}
 	server := proxy.Serve(listener, proxy.Config{
 		Cluster: s.cluster, Auth: s.auth, Certificate: identity.Certificate, Latency: o.Latency, TempDir: dir, Watch: s.watch,
 	})

@@ -77,6 +77,9 @@ func optionsFor(file string, text []byte) (options pvesim.Options) {
 	if bytes.Contains(text, []byte("pass of the status daemon")) {
 		options.TimeScale = 10 // It must pass only where the recording says so.
 	}
+	if bytes.Contains(text, []byte("is unreachable")) {
+		options.TimeScale = 0.1 // The node's statistics must last for the next steps.
+	}
 	return options
 }
 

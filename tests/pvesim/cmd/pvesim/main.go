@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -24,6 +25,7 @@ type flags struct {
 	Data       string        `help:"Keep the storages' files here. Default: a temporary directory."           placeholder:"DIR"`
 	PVEVersion string        `default:"9.2" help:"Release to simulate, 8.0 to 9.2." name:"pve-version"`
 	Nodes      int           `default:"1"   help:"Number of nodes."`
+	Storage    string        `default:"lvmthin" help:"What local-lvm really is: ${storages}." placeholder:"TYPE"`
 	Latency    time.Duration `default:"0s"  help:"Delay of each request."`
 	TaskTime   time.Duration `default:"0s"  help:"Duration of each task."`
 	TimeScale  float64       `default:"1"   help:"Factor for PVE's own waits, such as lock timeouts and the statistics cycle."`
@@ -31,7 +33,8 @@ type flags struct {
 
 func main() {
 	var f flags
-	command := kong.Parse(&f, kong.Name("pvesim"), kong.Description("Serve a simulated Proxmox VE cluster."))
+	command := kong.Parse(&f, kong.Name("pvesim"), kong.Description("Serve a simulated Proxmox VE cluster."),
+		kong.Vars{"storages": strings.Join(pvesim.StorageTypes(), ", ")})
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	command.FatalIfErrorf(serve(ctx, f))
@@ -39,7 +42,7 @@ func main() {
 
 func serve(ctx context.Context, f flags) error {
 	options := pvesim.Options{
-		Listen: f.Listen, Version: f.PVEVersion, DataDir: f.Data, Nodes: f.Nodes,
+		Listen: f.Listen, Version: f.PVEVersion, DataDir: f.Data, Nodes: f.Nodes, Storage: f.Storage,
 		Latency: f.Latency, TaskTime: f.TaskTime, TimeScale: f.TimeScale,
 	}
 	if f.Log != "" {

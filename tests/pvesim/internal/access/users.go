@@ -194,9 +194,13 @@ func createToken(r *core.Request) (any, error) {
 	if user.Tokens[id] != nil {
 		return nil, core.BadParam("tokenid", "Token already exists.")
 	}
+	info := map[string]any{"privsep": 1} // What the caller gives comes back as text.
+	for key, value := range r.Params {
+		info[key] = value
+	}
 	r.Params["privsep"] = r.Params.Or("privsep", "1")
 	user.Tokens[id] = &core.Token{Secret: core.NewUUID(), Options: r.Params}
-	return map[string]any{"full-tokenid": name + "!" + id, "value": user.Tokens[id].Secret, "info": r.Params.Clone()}, nil
+	return map[string]any{"full-tokenid": name + "!" + id, "value": user.Tokens[id].Secret, "info": info}, nil
 }
 
 // updateToken sets the options given, which for a GET are none, and returns all.

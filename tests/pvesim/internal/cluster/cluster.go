@@ -16,15 +16,15 @@ type row = map[string]any
 type api struct {
 	storages    *storage.Manager
 	fingerprint string
-	newBridges  map[*core.Node][]string // defined, and waiting for a reload
 }
 
 var auditor = core.Needs("/", "Sys.Audit")
 
 // Register adds the routes. fingerprint is that of the API's certificate.
 func Register(c *core.Cluster, storages *storage.Manager, fingerprint string) {
-	a := &api{storages: storages, fingerprint: fingerprint, newBridges: map[*core.Node][]string{}}
+	a := &api{storages: storages, fingerprint: fingerprint}
 	a.registerNodes(c)
+	registerNetwork(c)
 	a.registerPools(c)
 	registerTasks(c)
 	registerHA(c)

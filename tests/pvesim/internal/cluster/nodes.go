@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"slices"
 	"time"
 
 	"idem.pve/tests/pvesim/internal/core"
@@ -33,31 +32,6 @@ func (a *api) registerNodes(c *core.Cluster) {
 		return shuffled(rows), nil
 	}})
 	c.Handle("GET /nodes/{node}/status", core.Route{Perm: core.Needs("/nodes/{node}", "Sys.Audit"), Run: nodeStatus})
-	c.Handle("GET /nodes/{node}/network", core.Route{Params: schema.Object{"type": schema.String()}, Run: network})
-	admin := core.Needs("/nodes/{node}", "Sys.Modify")
-	c.Handle("POST /nodes/{node}/network", core.Route{
-		Params: schema.Object{
-			"iface": schema.Format("pve-iface").Required(), "type": schema.Enum("bridge").Required(), "autostart": schema.Bool(),
-		},
-		Perm: admin,
-		Run: func(r *core.Request) (any, error) {
-			if slices.Contains(slices.Concat(r.Node.Bridges, a.newBridges[r.Node]), r.Params["iface"]) {
-				return nil, core.BadParam("iface", "interface already exists")
-			}
-			a.newBridges[r.Node] = append(a.newBridges[r.Node], r.Params["iface"])
-			return nil, nil
-		},
-	})
-	c.Handle("PUT /nodes/{node}/network", core.Route{Perm: admin, Run: func(r *core.Request) (any, error) {
-		return r.Fork("srvreload", "networking", func(r *core.Request) error {
-			if err := r.Work(); err != nil {
-				return err
-			}
-			r.Node.Bridges = append(r.Node.Bridges, a.newBridges[r.Node]...)
-			delete(a.newBridges, r.Node)
-			return nil
-		})
-	}})
 }
 
 func version(r *core.Request) (any, error) {
@@ -92,26 +66,4 @@ func nodeStatus(r *core.Request) (any, error) {
 		"cpuinfo":    row{"cpus": r.Node.CPUs, "cores": r.Node.CPUs, "sockets": 1, "model": "simulated"},
 		"pveversion": "pve-manager/" + Releases[r.Version] + "/" + repoID,
 	}, nil
-}
-
-func network(r *core.Request) (any, error) {
-	rows := []row{}
-	wanted := r.Params["type"]
-	if wanted == "" || wanted == "eth" {
-		rows = append(rows, row{"iface": "eno1", "type": "eth", "method": "manual", "active": 1, "exists": 1, "families": []string{"inet"}})
-	}
-	if !slices.Contains([]string{"", "bridge", "any_bridge", "any_local_bridge"}, wanted) {
-		return rows, nil
-	}
-	for i, bridge := range r.Node.Bridges {
-		entry := row{"iface": bridge, "type": "bridge", "method": "manual", "active": 1, "autostart": 1, "families": []string{"inet"}}
-		if i == 0 {
-			entry["method"], entry["bridge_ports"] = "static", "eno1"
-			entry["address"], entry["netmask"], entry["cidr"] = r.Node.IP, "8", r.Node.IP+"/8"
-		}
-		if r.CanAny("/sdn/zones/localnetwork/"+bridge, "SDN.Audit", "SDN.Use") {
-			rows = append(rows, entry)
-		}
-	}
-	return rows, nil
 }

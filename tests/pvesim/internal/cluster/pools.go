@@ -63,7 +63,7 @@ func poolRow(id string, pool *core.Pool) row {
 	if pool.Comment == "" {
 		return row{"poolid": id}
 	}
-	return row{"poolid": id, "comment": pool.Comment}
+	return row{"poolid": id, "comment": strings.TrimSpace(pool.Comment)}
 }
 
 func (a *api) listPools(r *core.Request) (any, error) {
@@ -121,13 +121,13 @@ func updatePool(r *core.Request) error {
 		return err
 	}
 	remove, storages := r.Params.Bool("delete"), maps.Clone(pool.Storages)
-	var guests []*core.Guest
+	var vmids []int
 	for _, text := range schema.SplitList(r.Params["vms"]) {
 		vmid, _ := strconv.Atoi(text)
 		if err := checkMember(r, vmid, id, remove); err != nil {
 			return err
 		}
-		guests = append(guests, r.Guest(vmid))
+		vmids = append(vmids, vmid)
 	}
 	for _, s := range schema.SplitList(r.Params["storage"]) {
 		switch err := r.CheckDelegation("/storage/" + s); {
@@ -143,31 +143,30 @@ func updatePool(r *core.Request) error {
 			storages[s] = true
 		}
 	}
-	for _, g := range guests {
-		if g.Pool = id; remove {
-			g.Pool = ""
-		}
+	if remove {
+		id = ""
+	}
+	for _, vmid := range vmids {
+		r.SetPool(vmid, id)
 	}
 	pool.Comment, pool.Storages = r.Params.Or("comment", pool.Comment), storages
 	return nil
 }
 
 func checkMember(r *core.Request, vmid int, pool string, remove bool) error {
-	switch g, err := r.Guest(vmid), r.CheckDelegation(core.VMPath(vmid)); {
+	switch current, err := r.PoolOf(vmid), r.CheckDelegation(core.VMPath(vmid)); {
 	case err != nil:
 		return err
-	case g == nil:
-		return core.Errorf("no such VMID '%d'", vmid)
-	case remove && g.Pool != pool:
+	case remove && current != pool:
 		return core.Errorf("VM %d is not a pool member", vmid)
-	case remove || g.Pool == "":
+	case remove || current == "":
 		return nil
-	case g.Pool == pool:
+	case current == pool:
 		return core.Errorf("VM %d is already a pool member", vmid)
 	case !r.Params.Bool("allow-move"):
-		return core.Errorf("VM %d belongs already to pool '%s' and 'allow-move' is not set", vmid, g.Pool)
+		return core.Errorf("VM %d belongs already to pool '%s' and 'allow-move' is not set", vmid, current)
 	default:
-		return r.Check("/pool/"+g.Pool, "Pool.Allocate")
+		return r.Check("/pool/"+current, "Pool.Allocate")
 	}
 }
 

@@ -69,6 +69,8 @@ type Node struct {
 type Pool struct {
 	Comment  string
 	Storages map[string]bool
+
+	absent map[int]bool // the members that are no guest yet
 }
 
 // Mapping is a cluster-wide name for a PCI or USB device or a directory.

@@ -122,7 +122,9 @@ func (c *Cluster) Store(node *Node, kind *Kind, vmid int, conf *Config) error {
 	}
 	c.touch(vmid)
 	if c.guests[vmid] == nil {
+		pool := c.PoolOf(vmid)
 		c.guests[vmid] = &Guest{VMID: vmid, Kind: kind, Node: node}
+		c.SetPool(vmid, pool)
 	}
 	c.guests[vmid].Conf = stored
 	return nil

@@ -72,8 +72,8 @@ func (r *Request) almighty() bool {
 func (c *Cluster) poolsHolding(path string) []string {
 	var pools []string
 	if id, ok := strings.CutPrefix(path, "/vms/"); ok {
-		if vmid, _ := strconv.Atoi(id); c.guests[vmid] != nil && c.guests[vmid].Pool != "" {
-			pools = append(pools, c.guests[vmid].Pool)
+		if vmid, _ := strconv.Atoi(id); c.PoolOf(vmid) != "" {
+			pools = append(pools, c.PoolOf(vmid))
 		}
 	}
 	if storage, ok := strings.CutPrefix(path, "/storage/"); ok {

@@ -226,7 +226,7 @@ func (c *cloning) run(r *core.Request) error {
 	if err := c.editTarget(r, func(conf *core.Config) { delete(conf.Values, "lock") }); err != nil {
 		return err
 	}
-	r.Guest(c.newID).Pool = r.Params["pool"]
+	r.Guest(c.newID).Pool = r.Params.Or("pool", r.PoolOf(c.newID))
 	if c.target != nil {
 		r.Move(c.newID, c.target)
 	}

@@ -163,7 +163,7 @@ func (a api) build(r *core.Request, conf *core.Config, disks []mount) error {
 		dropConfig(r, vmid)
 		return core.Errorf("unable to create CT %d - %v", vmid, err)
 	}
-	r.Guest(vmid).Pool = r.Params["pool"]
+	r.Guest(vmid).Pool = r.Params.Or("pool", r.PoolOf(vmid))
 	return nil
 }
 

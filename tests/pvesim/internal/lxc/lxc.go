@@ -1,6 +1,6 @@
 // Package lxc simulates PVE's container API. Handlers check in PVE's order and fail with its texts.
 //
-// A node is taken to have every directory that a bind mount names, and the usual devices.
+// A node is taken to have every directory that a bind mount names, and the usual devices, unless the path is a missing volume's.
 package lxc
 
 import (

@@ -237,7 +237,7 @@ func obstacle(vmid int, conf *core.Config, s storage.Storage, ref storage.Ref) s
 	switch {
 	case ref.Owner != vmid:
 		return fmt.Sprintf("owned by other guest (owner = %d)", ref.Owner)
-	case inSnapshot(conf, ref.ID) && s.Type != "zfspool":
+	case inSnapshot(conf, ref.ID) && s.Type != "zfspool" && s.Type != "btrfs":
 		return "non-migratable snapshot exists"
 	case ref.Parent != "":
 		return fmt.Sprintf("clone of '%s'", path.Base(ref.Parent))

@@ -200,7 +200,7 @@ func (a api) freeIfOwned(r *core.Request, vmid int, m mount) error {
 // hasFeature is the storage's answer, but for a linked clone on file storage: that would be qcow2.
 func (a api) hasFeature(feature string, m mount, snapshot string) bool {
 	id, _ := m.storageID()
-	if s, err := a.disks.Config(id); err != nil || feature == "clone" && s.Path != "" {
+	if s, err := a.disks.Config(id); err != nil || feature == "clone" && s.Path != "" && s.Type != "btrfs" {
 		return false
 	}
 	return a.disks.HasFeature(feature, m.volid(), snapshot)

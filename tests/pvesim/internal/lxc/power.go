@@ -86,6 +86,11 @@ func (a api) boot(r *core.Request, conf *core.Config) error {
 	if err := r.Work(); err != nil {
 		return err
 	}
+	for _, m := range mounts(conf.Values) {
+		if a.disks.Dangles(r.Node.Name, m.volid()) {
+			return core.Errorf("startup for container '%d' failed", vmid)
+		}
+	}
 	r.SetRunning(vmid, true)
 	return nil
 }

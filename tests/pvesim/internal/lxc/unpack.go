@@ -65,6 +65,7 @@ var (
 		"alpine": "alpine", "archlinux": "archlinux", "arch": "archlinux", "centos": "centos", "debian": "debian", "devuan": "devuan",
 		"fedora": "fedora", "gentoo": "gentoo", "nixos": "nixos", "ubuntu": "ubuntu", "openEuler": "openeuler", "sles": "opensuse",
 		"opensuse": "opensuse", "opensuse-leap": "opensuse", "opensuse-tumbleweed": "opensuse", "opensuse-slowroll": "opensuse",
+		"openeuler": "openeuler", "rocky": "centos", "almalinux": "centos",
 	}
 	telltales = [][2]string{
 		{"debian_version", "debian"}, {"devuan_version", "devuan"}, {"SuSE-brand", "opensuse"}, {"fedora-release", "fedora"},

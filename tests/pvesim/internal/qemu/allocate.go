@@ -92,19 +92,16 @@ func (a *allocation) allocateCloudInit(conf *core.Config, d drive) error {
 		return err
 	}
 	format := d.Or("format", "raw")
-	if s.Path != "" {
+	if s.Path != "" || s.DefaultFormat() == "qcow2" {
 		format = d.Or("format", "qcow2")
 	}
 	d.Values["media"] = "cdrom"
-	d.Values["file"], err = a.keep(a.allocCloudInit(s, format))
+	d.Values["file"], err = a.keep(a.allocCloudInit(s, format, s.Extension(format)))
 	return err
 }
 
-func (v vm) allocCloudInit(s storage.Storage, format string) (string, error) {
-	name := fmt.Sprintf("vm-%d-cloudinit", v.id)
-	if s.Path != "" {
-		name += "." + format
-	}
+func (v vm) allocCloudInit(s storage.Storage, format, extension string) (string, error) {
+	name := fmt.Sprintf("vm-%d-cloudinit%s", v.id, extension)
 	return v.store.Alloc(v.Node.Name, s.ID, v.id, format, name, cloudInitSize)
 }
 
@@ -281,7 +278,11 @@ func (a *allocation) copyDisk(c diskCopy) (drive, error) {
 	}
 	var volid string
 	if c.from.isCloudInit() {
-		volid, err = a.keep(a.allocCloudInit(s, format))
+		extension := "" // PVE forgets it for qcow2 on LVM, which then refuses the name.
+		if s.Path != "" {
+			extension = s.Extension(format)
+		}
+		volid, err = a.keep(a.allocCloudInit(s, format, extension))
 	} else {
 		to := storage.Target{Storage: s.ID, Owner: a.id, Format: format, Size: c.size}
 		volid, err = a.keep(a.store.Copy(a.Node.Name, ref.ID, c.snapshot, to))

@@ -195,8 +195,9 @@ func (c *cloning) run() error {
 		v.removeConfig()
 		return core.Errorf("clone failed: %v", err)
 	}
-	v.guest().Pool = v.Params["pool"]
+	v.guest().Pool = v.Params.Or("pool", v.PoolOf(v.id))
 	if c.node != nil {
+		v.deactivate(values)
 		v.Move(v.id, c.node)
 	}
 	return nil

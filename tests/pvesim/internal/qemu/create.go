@@ -97,7 +97,7 @@ func (v vm) build(conf *core.Config) error {
 			a.undo()
 			return v.errCreate(err)
 		}
-		v.guest().Pool = v.Params["pool"]
+		v.guest().Pool = v.Params.Or("pool", v.PoolOf(v.id))
 		return nil
 	})
 	if err != nil {

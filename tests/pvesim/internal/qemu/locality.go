@@ -129,6 +129,12 @@ func (v vm) localDiskRows(conf *core.Config) []map[string]any {
 		if isDrive(r.key) {
 			row["drivename"] = r.key
 		}
+		holders := map[string]int{}
+		for name, snapshot := range conf.Snapshots {
+			if slices.ContainsFunc(drives(snapshot), func(d drive) bool { return d.file() == r.file() }) {
+				holders[name], row["referenced_in_snapshot"] = 1, holders
+			}
+		}
 		if r.size() > 0 {
 			row["size"] = r.size()
 		}

@@ -131,7 +131,13 @@ func (m *migration) run() error {
 	if err := m.write(m.conf); err != nil {
 		return err
 	}
+	m.deactivate(m.conf.Values)
 	m.Move(m.id, m.to)
+	for _, d := range drives(m.conf.Values) {
+		if m.live {
+			_, _ = m.store.Size(m.to.Name, d.file()) // to activate it there
+		}
+	}
 	for volid := range m.copies {
 		m.logFailure(m.free(volid))
 	}
@@ -193,7 +199,7 @@ func (m *migration) checkMovable(volume reference) error {
 		failIf(volume.isMedium(), "local cdrom image"),
 		failIf(found.Owner != m.id, "owned by other VM (owner = VM %d)", found.Owner),
 		failIf(volume.snapshotted && m.live, "online storage migration not possible if non-replicated snapshot exists"),
-		failIf(volume.snapshotted && s.Type != "zfspool" && found.Format != "qcow2", "non-migratable snapshot exists"),
+		failIf(volume.snapshotted && !s.SendsSnapshots(found.Format), "non-migratable snapshot exists"),
 		failIf(m.store.HasLinkedClones(m.Node.Name, volid), "referenced by linked clone(s)"),
 		failIf(m.mirrors(volume) && !m.Params.Bool("with-local-disks"), "can't live migrate attached local disks without with-local-disks option"),
 	)

@@ -92,6 +92,9 @@ func (a *allocation) replaceWithCopy(conf *core.Config, old drive) error {
 		return err
 	}
 	conf.Values[old.key] = copied.String()
+	if !a.running() {
+		a.store.Deactivate(a.Node.Name, copied.file())
+	}
 	if !a.Params.Bool("delete") {
 		if err := a.addUnused(conf, old); err != nil {
 			return err

@@ -32,6 +32,7 @@ func routes() []route {
 		{"PUT", "/{vmid}/config", configure, updateParams, vm.putConfig},
 		{"POST", "/{vmid}/config", configure, asyncUpdateParams, vm.postConfig},
 		{"GET", "/{vmid}/pending", audit, nil, vm.showPending},
+		{"GET", "/{vmid}/feature", audit, featureParams, vm.showFeature},
 		{"PUT", "/{vmid}/unlink", disk, schema.Object{"idlist": keyList.Required(), "force": boolean}, vm.unlink},
 		{"PUT", "/{vmid}/resize", disk, resizeParams, vm.resize},
 		{"POST", "/{vmid}/move_disk", disk, moveParams, vm.moveDisk},

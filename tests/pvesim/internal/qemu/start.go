@@ -114,6 +114,9 @@ func (v vm) warnAboutIgnored(conf schema.Values) {
 
 func (v vm) checkVolumesUsable(conf schema.Values) error {
 	for _, d := range drives(conf) {
+		if v.store.Dangles(v.Node.Name, d.file()) {
+			return core.Errorf("stat for '%s' failed - No such file or directory", d.file())
+		}
 		if d.storage() == "" {
 			continue
 		}

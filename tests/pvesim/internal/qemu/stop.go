@@ -111,6 +111,7 @@ func (v vm) powerOff(graceful bool) error {
 		}
 	}
 	v.SetRunning(v.id, false)
+	v.deactivate(conf.Values)
 	v.logFailure(v.applyPending(conf, schema.Problems{}))
 	return nil
 }

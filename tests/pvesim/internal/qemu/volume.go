@@ -17,6 +17,13 @@ func (v vm) volumeSize(file string) (int64, error) {
 	return v.store.Size(v.Node.Name, file)
 }
 
+// deactivate lets go of a section's volumes, once no process on this node needs them.
+func (v vm) deactivate(section schema.Values) {
+	for _, d := range volumes(section) {
+		v.store.Deactivate(v.Node.Name, d.file())
+	}
+}
+
 func (v vm) free(volid string) error { return v.store.Free(v.Node.Name, volid) }
 
 // owns goes by the volume's name alone.

@@ -29,6 +29,7 @@ var appliances = sync.OnceValue(func() []appliance {
 		{"alpine", "3.22", "default", "20250617", ".xz"},
 		{"debian", "12", "standard", "12.12-1", ".zst"},
 		{"debian", "13", "standard", "13.1-2", ".zst"},
+		{"openeuler", "25.03", "default", "20250507", ".xz"},
 		{"ubuntu", "24.04", "standard", "24.04-2", ".zst"},
 	} {
 		system := a.distribution + "-" + a.release

@@ -13,7 +13,7 @@ import (
 
 var (
 	storageType = schema.Enum(
-		"btrfs", "cephfs", "cifs", "dir", "esxi", "iscsi", "iscsidirect", "lvm", "lvmthin", "nfs", "pbs", "rbd", "zfs", "zfspool")
+		"btrfs", "cephfs", "cifs", "dir", "drbd", "esxi", "iscsi", "iscsidirect", "lvm", "lvmthin", "nfs", "pbs", "rbd", "zfs", "zfspool")
 	changeableOptions = schema.Object{
 		"storage": storageID.Required(), "content": contentList, "nodes": schema.Format("pve-node-list"),
 		"disable": schema.Bool(), "shared": schema.Bool(), "format": schema.Enum("raw", "qcow2", "subvol", "vmdk"),
@@ -21,6 +21,7 @@ var (
 		"options": schema.String(), "username": schema.String(), "saferemove": schema.Bool(), "pool": schema.String(),
 		"sparse": schema.Bool(), "blocksize": schema.String(), "mountpoint": schema.String(), "monhost": schema.String(),
 		"krbd": schema.Bool(), "server": schema.String(), "content-dirs": schema.String(),
+		volumeChains: schema.Bool().Since(schema.V90), "controller": schema.String(), "resourcegroup": schema.String(),
 	}
 	allOptions = schema.Merge(changeableOptions, schema.Object{
 		"type": storageType.Required(), "path": schema.String(), "export": schema.String(), "share": schema.String(),
@@ -97,6 +98,9 @@ func (s *Storage) setOptions(v schema.Version, all schema.Values) error {
 	if s.Path != "" {
 		s.Path = path.Clean(s.Path)
 	}
+	if s.Type == "zfspool" {
+		all["mountpoint"] = all.Or("mountpoint", "/"+all["pool"])
+	}
 	s.Options = all
 	return nil
 }
@@ -105,6 +109,9 @@ func (m *Manager) describe(s Storage, v schema.Version) map[string]any {
 	row := map[string]any{"storage": s.ID, "type": s.Type, "digest": m.digest()}
 	for key, value := range s.options() {
 		row[key] = allOptions.JSON(v, key, value)
+	}
+	if dirs := s.contentDirs(); len(dirs) > 0 { // Written as a string, and read as an object.
+		row["content-dirs"] = dirs
 	}
 	return row
 }

@@ -82,7 +82,7 @@ func (m *Manager) entries(r *core.Request, s Storage) []entry {
 		if owner := r.Guest(v.Owner); owner != nil && owner.Kind == core.CT {
 			content = "rootdir"
 		}
-		entries = append(entries, entry{v.ID, content, v.Owner, s.volumeRow(v)})
+		entries = append(entries, entry{v.ID, content, v.Owner, s.volumeRow(r, v)})
 	}
 	for _, content := range s.Content {
 		for _, f := range m.files(s, r.Node.Name, content) {
@@ -95,11 +95,16 @@ func (m *Manager) entries(r *core.Request, s Storage) []entry {
 }
 
 // volumeRow has the fields, and the JSON types, that each plugin happens to give.
-func (s Storage) volumeRow(v *Volume) map[string]any {
+func (s Storage) volumeRow(r *core.Request, v *Volume) map[string]any {
 	row := map[string]any{"format": v.Format, "size": v.Size}
 	switch {
 	case s.isLVM():
 		row["ctime"] = strconv.FormatInt(v.Created.Unix(), 10)
+		if s.hidesSize(r.Node.Name, v) && r.Version >= schema.V92 {
+			delete(row, "size")
+			row["approximate-size"] = s.roundUp("raw", v.Size+qcow2Overhead(v.Size))
+		}
+	case s.Type == "drbd":
 	case s.Path != "":
 		row["ctime"], row["used"], row["parent"] = v.Created.Unix(), block, nil
 		if v.Parent != "" {
@@ -112,6 +117,12 @@ func (s Storage) volumeRow(v *Volume) map[string]any {
 		}
 	}
 	return row
+}
+
+// qcow2Overhead is about what the tables of a full qcow2 image take: 10 bytes for each cluster, and five clusters.
+func qcow2Overhead(size int64) int64 {
+	const cluster = 64 * KiB
+	return size/cluster*10 + 5*cluster
 }
 
 func (m *Manager) allocate(r *core.Request) (any, error) {
@@ -158,7 +169,7 @@ func (m *Manager) volumeInfo(r *core.Request) (any, error) {
 	}
 	v, err := m.Lookup(r.Node.Name, volid)
 	switch {
-	case err != nil && s.Path != "":
+	case err != nil && (s.Path != "" || s.Type == "drbd" || ref.Format == "qcow2"), s.hidesSize(r.Node.Name, &v):
 		return nil, core.Errorf("volume_size_info on '%s' failed - no format", volid)
 	case err != nil && s.isLVM():
 		return nil, core.Errorf("can't get size of '%s':   Failed to find logical volume \"%s/%s\"", s.nodePath(ref), s.Options["vgname"], ref.Name)

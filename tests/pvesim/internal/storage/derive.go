@@ -3,7 +3,6 @@ package storage
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
@@ -46,10 +45,11 @@ func (m *Manager) LinkedClone(node, volid, snapshot string, owner int) (string, 
 			return nil, err
 		}
 		format, parent := base.Format, ""
-		if s.Path != "" {
+		independent := s.Type == "btrfs" && (format == "raw" || format == "subvol") // The file system shares the blocks.
+		if s.Path != "" && !independent {
 			format = "qcow2"
 		}
-		if snapshot == "" {
+		if snapshot == "" && !independent {
 			parent = s.place(node, base.Ref).name
 		}
 		v := &Volume{Size: base.Size, Created: time.Now(), Data: data}
@@ -62,12 +62,14 @@ func (m *Manager) CreateBase(node, volid string) (string, error) {
 	return m.derive(node, volid, func(s Storage, v *Volume) (*Volume, error) {
 		name := v.Name
 		switch {
-		case s.Type == "lvm":
-			return nil, errors.New("can't create base images in lvm storage")
+		case s.Type == "lvm" || s.Type == "drbd":
+			return nil, fmt.Errorf("can't create base images in %s storage", s.Type)
 		case v.Base:
 			return nil, errors.New("create_base not possible with base image")
 		case s.Type == "zfspool" && v.Format == "subvol":
 			name = "basevol-" + strings.TrimPrefix(name, "subvol-")
+		case s.Type == "btrfs" && v.Format == "subvol":
+			name = "base-" + strings.TrimPrefix(name, "subvol-")
 		case strings.HasPrefix(name, "vm-"):
 			name = "base-" + strings.TrimPrefix(name, "vm-")
 		default:
@@ -80,40 +82,14 @@ func (m *Manager) CreateBase(node, volid string) (string, error) {
 // Rename gives a volume to another VMID, whoever uses it, and returns the new ID.
 func (m *Manager) Rename(node, volid string, owner int) (string, error) {
 	return m.derive(node, volid, func(s Storage, v *Volume) (*Volume, error) {
-		return v, m.put(s, node, v, owner, m.freeName(s, node, owner, v.Format), v.Parent)
-	})
-}
-
-// Migrate copies a local volume to a storage of another node and returns its ID there. The name is kept
-// if it is free. The source stays until the caller frees it; a shared volume that stays put is not copied.
-func (m *Manager) Migrate(node, volid, targetNode, targetStorage string) (string, error) {
-	return m.derive(node, volid, func(s Storage, source *Volume) (*Volume, error) {
-		if s.Shared && s.ID == targetStorage {
-			return source, nil
+		name := m.freeName(s, node, owner, v.Format)
+		if s.Type == "drbd" {
+			if !strings.HasPrefix(v.Name, "pm-") {
+				return nil, dieAt("rename_volume only possible for uuid disk names", "Custom/LINSTORPlugin.pm line 640")
+			}
+			name = fmt.Sprintf("%s_%d", drbdResource(v.Name), owner)
 		}
-		target, err := m.enabled(targetNode, targetStorage)
-		switch {
-		case err != nil:
-			return nil, err
-		case !slices.Contains(target.Formats(), source.Format):
-			return nil, fmt.Errorf("unsupported format '%s' for storage type %s", source.Format, target.Type)
-		case (s.Type == "zfspool") != (target.Type == "zfspool"),
-			len(source.Snapshots) > 0 && s.Type != "zfspool" && source.Format != "qcow2":
-			return nil, fmt.Errorf("cannot migrate from storage type '%s' to '%s'", s.Type, target.Type)
-		}
-		name := strings.TrimSuffix(source.Name, "."+source.Format)
-		if target.Path != "" {
-			name += "." + source.Format
-		}
-		if m.volumes[target.place(targetNode, Ref{Owner: source.Owner, Name: name})] != nil {
-			name = m.freeName(target, targetNode, source.Owner, source.Format)
-		}
-		v := source.copy()
-		v.Size = target.roundUp(v.Format, v.Size)
-		if err := m.reserve(target, targetNode, name, v.Size); err != nil {
-			return nil, err
-		}
-		return &v, m.put(target, targetNode, &v, v.Owner, name, "")
+		return v, m.put(s, node, v, owner, name, v.Parent)
 	})
 }
 

@@ -2,11 +2,8 @@ package storage
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
-
-	"idem.pve/tests/pvesim/internal/core"
 )
 
 // Binary size units.
@@ -43,17 +40,18 @@ var (
 )
 
 var plugins = map[string]plugin{
-	"dir":  filePlugin(false, guestContent, "path"),
-	"nfs":  filePlugin(true, []string{"images"}, "server", "export"),
-	"cifs": filePlugin(true, []string{"images"}, "server", "share"),
+	"dir":   filePlugin(false, guestContent, "path"),
+	"nfs":   filePlugin(true, []string{"images"}, "server", "export"),
+	"cifs":  filePlugin(true, []string{"images"}, "server", "share"),
+	"btrfs": btrfsPlugin(),
 	"lvmthin": {
 		content: guestContent, defaultContent: guestContent, formats: []string{"raw"}, required: []string{"vgname", "thinpool"},
 		extent: 4 * MiB, capacity: 1024 * GiB, features: thinFeatures, parse: parseThinName,
 	},
 	"lvm": {
 		content: guestContent, defaultContent: []string{"images"}, formats: []string{"raw"}, required: []string{"vgname"},
-		optional: []string{"shared", "saferemove"}, extent: 4 * MiB, capacity: 1024 * GiB, parse: parseLVMName,
-		features: map[string][]string{"copy": {"base", "current"}, "rename": {"current"}},
+		optional: []string{"shared", "saferemove", volumeChains}, extent: 4 * MiB, capacity: 1024 * GiB, parse: parseLVMName,
+		features: map[string][]string{"snapshot": {"current", "snap"}, "copy": {"base", "current", "snap"}, "rename": {"current"}},
 	},
 	"zfspool": {
 		content: guestContent, defaultContent: guestContent, formats: []string{"raw", "subvol"}, required: []string{"pool"},
@@ -68,6 +66,22 @@ var plugins = map[string]plugin{
 		optional: []string{"pool", "monhost", "username", "krbd"}, extent: MiB, capacity: 1024 * GiB,
 		features: thinFeatures, parse: parseRBDName,
 	},
+	// LINSTOR's plugin, which is no part of PVE and names its volumes in its own way.
+	"drbd": {
+		content: guestContent, defaultContent: []string{"images"}, formats: []string{"raw"}, shared: true,
+		required: []string{"resourcegroup"}, optional: []string{"controller"}, extent: 4 * KiB, capacity: 1024 * GiB, parse: parseDRBDName,
+		features: map[string][]string{"snapshot": {"current"}, "copy": {"base", "current"}, "rename": {"current"}},
+	},
+}
+
+// volumeChains is the option that lets thick LVM hold qcow2 volumes, and so snapshots.
+const volumeChains = "snapshot-as-volume-chain"
+
+func btrfsPlugin() plugin {
+	p := filePlugin(false, guestContent, "path")
+	p.formats = []string{"raw", "subvol"}
+	p.features["clone"] = []string{"base", "current", "snap"}
+	return p
 }
 
 func filePlugin(shared bool, defaultContent []string, required ...string) plugin {
@@ -92,6 +106,16 @@ func (s Storage) plugin() plugin { return plugins[s.Type] }
 
 func (s Storage) isLVM() bool { return strings.HasPrefix(s.Type, "lvm") }
 
+func (s Storage) hasVolumeChains() bool { return s.Type == "lvm" && s.Options[volumeChains] == "1" }
+
+// Extension returns what ends the name of a volume in that format, if anything does.
+func (s Storage) Extension(format string) string {
+	if s.Path != "" || s.Type == "lvm" && format == "qcow2" {
+		return "." + format
+	}
+	return ""
+}
+
 // thick reports whether a volume takes its whole size from the storage at once.
 func (s Storage) thick() bool {
 	return s.Type == "lvm" || s.Type == "zfspool" && s.Options["sparse"] != "1"
@@ -99,8 +123,11 @@ func (s Storage) thick() bool {
 
 func (s Storage) roundUp(format string, size int64) int64 {
 	extent := s.plugin().extent
-	if format == "subvol" {
+	if format != "raw" {
 		extent = KiB
+	}
+	if s.Type == "drbd" {
+		size = max(size, 3*MiB)
 	}
 	return (size + extent - 1) / extent * extent
 }
@@ -112,8 +139,13 @@ func (s Storage) hasFeature(feature string, ref Ref, snapshot string) bool {
 	} else if ref.Base {
 		state = "base"
 	}
-	if s.Path != "" {
-		if (feature == "snapshot" || state == "snap") && ref.Format != "qcow2" || ref.Format == "subvol" && feature != "template" {
+	switch subvol := ref.Format == "subvol"; {
+	case s.Type == "btrfs":
+		if subvol && feature == "rename" || feature == "clone" && state != "base" && ref.Format != "raw" {
+			return false
+		}
+	case s.Path != "" || s.Type == "lvm":
+		if (feature == "snapshot" || state == "snap") && ref.Format != "qcow2" || subvol && feature != "template" {
 			return false
 		}
 	}
@@ -131,23 +163,6 @@ func (s Storage) volname(owner int, name, parent string) string {
 	return name
 }
 
-// nodePath is where a volume appears on a node.
-func (s Storage) nodePath(ref Ref) string {
-	switch {
-	case s.isLVM():
-		return path.Join("/dev", s.Options["vgname"], ref.Name)
-	case s.Type == "zfspool" && ref.Format == "subvol":
-		return path.Join("/", s.Options["pool"], ref.Name)
-	case s.Type == "zfspool":
-		return path.Join("/dev/zvol", s.Options["pool"], ref.Name)
-	case s.Type == "rbd":
-		return "rbd:" + path.Join(s.Options["pool"], ref.Name)
-	case ref.Content == "images":
-		return path.Join(s.Path, "images", s.volname(ref.Owner, ref.Name, ""))
-	}
-	return path.Join(s.Path, s.subdir(ref.Content), ref.Name)
-}
-
 // checkNew refuses a name or format that the storage cannot allocate. The name may be empty.
 func (s Storage) checkNew(owner int, format, name string) error {
 	prefix := fmt.Sprintf("vm-%d-", owner)
@@ -160,13 +175,19 @@ func (s Storage) checkNew(owner int, format, name string) error {
 			return fmt.Errorf("illegal name '%s' - wrong extension for format ('%s != '%s')", name, ref.Format, format)
 		}
 		return err
-	case s.Type == "lvm" && format == "qcow2":
+	case s.Type == "lvm" && format == "qcow2" && !s.hasVolumeChains():
 		return dieAt("snapshot-as-volume-chain option need to be enabled to use qcow2 format", "LVMPlugin.pm line 698")
+	case s.Type == "lvm" && name != "" && strings.HasSuffix(name, ".qcow2") != (format == "qcow2"):
+		stem, _, _ := strings.Cut(name, ".")
+		return fmt.Errorf("volume name '%s' does not match requested format '%s' (did you mean '%s'?)", name, format, stem+s.Extension(format))
 	case s.Type != "rbd" && !slices.Contains(s.Formats(), format):
 		source := map[string]string{
 			"lvm": "LVMPlugin.pm line 696", "lvmthin": "LvmThinPlugin.pm line 102", "zfspool": "ZFSPoolPlugin.pm line 292",
+			"drbd": "Custom/LINSTORPlugin.pm line 400",
 		}[s.Type]
 		return dieAt(fmt.Sprintf("unsupported format '%s'", format), source)
+	case s.Type == "drbd" && strings.HasPrefix(name, "pm-"):
+		return nil
 	case s.Type == "zfspool" && format == "subvol":
 		prefix = fmt.Sprintf("subvol-%d-", owner)
 	}
@@ -174,40 +195,4 @@ func (s Storage) checkNew(owner int, format, name string) error {
 		return fmt.Errorf("illegal name '%s' - should be '%s*'", name, prefix)
 	}
 	return nil
-}
-
-// dieAt is a Perl error without a final newline, to which Perl adds its place.
-func dieAt(text, source string) error {
-	return core.Errorf("%s at /usr/share/perl5/PVE/Storage/%s.", text, source)
-}
-
-func (s Storage) errExists(ref Ref) error {
-	switch s.Type {
-	case "lvm", "lvmthin":
-		return fmt.Errorf("lvcreate '%s/%s' error:   Logical Volume \"%[2]s\" already exists in volume group \"%[1]s\"", s.Options["vgname"], ref.Name)
-	case "zfspool":
-		return fmt.Errorf("zfs error: cannot create '%s/%s': dataset already exists", s.Options["pool"], ref.Name)
-	case "rbd":
-		return fmt.Errorf("rbd create '%s' error: rbd: create error: (17) File exists", ref.Name)
-	}
-	return fmt.Errorf("disk image '%s' already exists", s.nodePath(ref))
-}
-
-func (s Storage) errMissing(ref Ref) error {
-	switch s.Type {
-	case "lvm", "lvmthin":
-		return fmt.Errorf("no such logical volume %s/%s", s.Options["vgname"], ref.Name)
-	case "zfspool":
-		return fmt.Errorf("zfs error: cannot open '%s/%s': dataset does not exist", s.Options["pool"], ref.Name)
-	case "rbd":
-		return fmt.Errorf("rbd error: rbd: error opening image %s: (2) No such file or directory", ref.Name)
-	}
-	return fmt.Errorf("volume '%s' does not exist", ref.ID)
-}
-
-func (s Storage) errFull(name string, free, size int64) error {
-	if s.Type == "zfspool" {
-		return fmt.Errorf("zfs error: cannot create '%s/%s': out of space", s.Options["pool"], name)
-	}
-	return fmt.Errorf("not enough free space (%d < %d)", free, size/KiB)
 }

@@ -43,6 +43,9 @@ func Register(c *core.Cluster, m *Manager) {
 	m.registerContent(c)
 	m.registerTransfers(c)
 	m.registerCatalogues(c)
+	c.Handle("GET "+onStorage+"/import-metadata", core.Route{
+		Since: schema.V82, Params: schema.Object{"storage": storageID, "volume": schema.String().Required()}, Run: m.importMetadata,
+	})
 	c.Handle("GET /nodes/{node}/storage", core.Route{
 		Params: schema.Object{
 			"storage": storageID, "content": contentList, "enabled": schema.Bool(),

@@ -5,6 +5,7 @@
 package storage
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -17,7 +18,7 @@ import (
 // Storage is one section of storage.cfg.
 type Storage struct {
 	ID       string
-	Type     string // dir, nfs, cifs, lvmthin, lvm, zfspool or rbd
+	Type     string // dir, nfs, cifs, btrfs, lvmthin, lvm, zfspool, rbd or drbd
 	Content  []string
 	Path     string   // only file-based storages have one
 	Nodes    []string // empty means every node
@@ -31,12 +32,20 @@ type Storage struct {
 func (s Storage) Holds(content string) bool { return slices.Contains(s.Content, content) }
 
 // Formats lists the volume formats that the storage can allocate.
-func (s Storage) Formats() []string { return s.plugin().formats }
+func (s Storage) Formats() []string {
+	if s.hasVolumeChains() {
+		return []string{"qcow2", "raw"}
+	}
+	return s.plugin().formats
+}
 
 // DefaultFormat is the format of a volume allocated without one.
 func (s Storage) DefaultFormat() string {
 	if format := s.Options["format"]; format != "" {
 		return format
+	}
+	if s.hasVolumeChains() {
+		return "qcow2"
 	}
 	return "raw"
 }
@@ -49,14 +58,20 @@ func (s Storage) FormatFor(wanted string) string {
 	return s.DefaultFormat()
 }
 
-// subdir returns a content type's folder, which content-dirs may set: "snippets=custom/ci,iso=isos".
-func (s Storage) subdir(content string) string {
+// contentDirs returns the folders that the option content-dirs sets: "snippets=custom/ci,iso=isos".
+func (s Storage) contentDirs() map[string]string {
+	dirs := map[string]string{}
 	for entry := range strings.SplitSeq(s.Options["content-dirs"], ",") {
-		if dir, ok := strings.CutPrefix(entry, content+"="); ok {
-			return dir
+		if content, dir, ok := strings.Cut(entry, "="); ok {
+			dirs[content] = dir
 		}
 	}
-	return subdirs[content]
+	return dirs
+}
+
+// subdir returns a content type's folder.
+func (s Storage) subdir(content string) string {
+	return cmp.Or(s.contentDirs()[content], subdirs[content])
 }
 
 func (s Storage) on(node string) bool { return len(s.Nodes) == 0 || slices.Contains(s.Nodes, node) }

@@ -31,6 +31,7 @@ var (
 	lvmVolume  = regexp.MustCompile(`^()((vm)-(\d+)-\S+)$`)
 	zfsVolume  = regexp.MustCompile(`^(?:((?:base|basevol)-\d+-\S+)/)?((base|basevol|vm|subvol)-(\d+)-\S+)$`)
 	rbdVolume  = regexp.MustCompile(`^(?:(base-\d+-\S+)/)?((base|vm)-(\d+)-\S+)$`)
+	drbdVolume = regexp.MustCompile(`^(?:vm-(\d+)-[a-z][a-z\d_.-]*[a-z\d]|pm-[\da-f]{8}_(\d+))$`)
 
 	// fileNames are the names of each content type's files; the group, if any, is the extension.
 	fileNames = map[string]*regexp.Regexp{
@@ -155,7 +156,26 @@ func parseBlockName(kind string, pattern *regexp.Regexp, volname string) (Ref, e
 	if strings.HasSuffix(match[3], "vol") {
 		ref.Format = "subvol"
 	}
+	if pattern == lvmVolume && strings.HasSuffix(volname, ".qcow2") {
+		ref.Format = "qcow2"
+	}
 	return ref, nil
+}
+
+func parseDRBDName(volname string) (Ref, error) {
+	match := drbdVolume.FindStringSubmatch(volname)
+	if match == nil {
+		return Ref{}, fmt.Errorf("unable to parse PVE volume name '%s'", volname)
+	}
+	return Ref{Content: "images", Name: volname, Owner: number(match[1] + match[2]), Format: "raw"}, nil
+}
+
+// drbdResource returns LINSTOR's name for a volume. It lacks the owner, so that a new owner keeps it.
+func drbdResource(name string) string {
+	if resource, _, ok := strings.Cut(name, "_"); ok && strings.HasPrefix(name, "pm-") {
+		return resource
+	}
+	return name
 }
 
 // number reads digits that a pattern has already matched.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"os"
 	"regexp"
@@ -24,6 +25,8 @@ type Volume struct {
 	// move or rename keeps it. If no volume has it any more, the data is lost.
 	Data      string
 	Snapshots map[string]string // the Data of each
+
+	activeOn string // the node on which it is a block device now, which shows only for qcow2 on LVM
 }
 
 // A place is where a guest volume lies; a base shown in a volume ID is no part of it.
@@ -85,10 +88,26 @@ func (m *Manager) Lookup(node, volid string) (Volume, error) {
 	return v.copy(), nil
 }
 
-// Size is the real size of a volume, or the virtual size of an image file.
-func (m *Manager) Size(node, volid string) (int64, error) {
-	v, err := m.Lookup(node, volid)
-	return v.Size, err
+// Size is the real size of a volume, or the virtual size of an image file. It activates the volume, as PVE does before asking.
+func (m *Manager) Size(node, volid string) (size int64, err error) {
+	err = m.edit(node, volid, func(_ Storage, v *Volume) error {
+		size, v.activeOn = v.Size, node
+		return nil
+	})
+	return size, err
+}
+
+// Deactivate takes a volume's block device away, as the stop of its guest does. A missing volume is no error.
+func (m *Manager) Deactivate(node, volid string) {
+	_ = m.edit(node, volid, func(_ Storage, v *Volume) error {
+		v.activeOn = ""
+		return nil
+	})
+}
+
+// hidesSize reports whether the node cannot read a volume's size, which qcow2 keeps inside the volume.
+func (s Storage) hidesSize(node string, v *Volume) bool {
+	return s.Type == "lvm" && v.Format == "qcow2" && v.activeOn != node
 }
 
 // locate reads a volume ID whose storage the node can use.
@@ -145,16 +164,18 @@ func (m *Manager) alloc(node, storage string, owner int, format, name string, si
 	}
 	size = s.roundUp(format, size)
 	switch {
+	case s.Type == "btrfs" && format == "subvol" && size != 0:
+		return nil, errors.New("btrfs quotas are currently not supported, use an unsized subvolume or a raw file")
 	case s.Path != "" && format == "subvol" && size != 0:
 		return nil, errors.New("storage does not support subvol quotas")
 	case s.isLVM() && size == 0:
-		return nil, core.Errorf("lvcreate '%s/%s' error:   --virtualsize may not be zero.", s.Options["vgname"], name)
+		return nil, core.Errorf("lvcreate '%s/%s' error:   Run `lvcreate --help' for more information.", s.Options["vgname"], name)
 	}
 	if err := m.reserve(s, node, name, size); err != nil {
 		return nil, err
 	}
 	m.serial++
-	v := &Volume{Size: size, Created: time.Now(), Data: fmt.Sprintf("data-%d", m.serial)}
+	v := &Volume{Size: size, Created: time.Now(), Data: fmt.Sprintf("data-%d", m.serial), activeOn: node}
 	return v, m.put(s, node, v, owner, name, "")
 }
 
@@ -187,10 +208,10 @@ var diskNumber = regexp.MustCompile(`^(?:vm|base|subvol|basevol)-(\d+)-disk-(\d+
 
 // freeName has the lowest disk number that the owner does not use on the storage.
 func (m *Manager) freeName(s Storage, node string, owner int, format string) string {
-	suffix := ""
-	if s.Path != "" {
-		suffix = "." + format
+	if s.Type == "drbd" { // LINSTOR draws the digits at random; these repeat from run to run.
+		return fmt.Sprintf("pm-%08x_%d", crc32.ChecksumIEEE(fmt.Append(nil, m.serial)), owner)
 	}
+	suffix := s.Extension(format)
 	taken := map[int]bool{}
 	for _, v := range m.volumesOn(s, node) {
 		// Without subvolumes, PVE numbers the files of each format apart.
@@ -249,6 +270,9 @@ func (m *Manager) hasClones(s Storage, node string, ref Ref) bool {
 // Resize sets a volume's size, rounded up. Refusing to shrink is the caller's job, as in PVE.
 func (m *Manager) Resize(node, volid string, size int64) error {
 	return m.edit(node, volid, func(s Storage, v *Volume) error {
+		if s.Type == "btrfs" && v.Format == "subvol" {
+			return errors.New("cannot resize subvolume - btrfs quotas are currently not supported")
+		}
 		if s.Path != "" && v.Format != "raw" && v.Format != "qcow2" {
 			return errors.New("can't resize this image format")
 		}
