@@ -71,11 +71,6 @@ func Run(ctx context.Context, modules []*module.Module, args []byte, getenv func
 	if getenv == nil {
 		getenv = func(string) string { return "" }
 	}
-	j, err := job.Load(m, req.args, option.Input{Check: req.check, Getenv: getenv})
-	if err != nil {
-		return j.Fail(err).Object(req.diff)
-	}
-
 	var requests strings.Builder
 	usual := io.Writer(&requests)
 	if !req.fromAnsible && stderr != nil {
@@ -83,17 +78,16 @@ func Run(ctx context.Context, modules []*module.Module, args []byte, getenv func
 	}
 	log, err := job.DebugLog(cmp.Or(getenv(job.DebugVariable), req.debug), usual)
 	if err != nil {
-		return j.Fail(err).Object(req.diff)
+		return report.New(m, module.Result{}, err, &report.Secrets{}).Object(req.diff)
 	}
-	config := module.ClientConfig(j.Args)
-	config.Debug = job.Hiding(log, j.Secrets)
-	client, err := pve.New(config)
-	if err != nil {
-		return j.Fail(err).Object(req.diff)
-	}
-	defer client.CloseIdleConnections()
 
-	response := j.Run(ctx, module.Env{Client: client, Check: req.check, Diff: req.diff}).Object(req.diff)
+	var response Response
+	call := module.Call{Args: req.args, Input: option.Input{Check: req.check, Getenv: getenv}, Diff: req.diff, Debug: log}
+	if m.RunTasks != nil {
+		response = m.RunTasks(ctx, call)
+	} else {
+		response = runTask(ctx, m, call).Object(req.diff)
+	}
 	if requests.Len() > 0 {
 		var lines []any
 		for line := range strings.Lines(requests.String()) {
@@ -102,6 +96,21 @@ func Run(ctx context.Context, modules []*module.Module, args []byte, getenv func
 		response["debug"] = lines
 	}
 	return response
+}
+
+func runTask(ctx context.Context, m *module.Module, call module.Call) report.Report {
+	j, err := job.Load(m, call.Args, call.Input)
+	if err != nil {
+		return j.Fail(err)
+	}
+	config := module.ClientConfig(j.Args)
+	config.Debug = job.Hiding(call.Debug, j.Secrets)
+	client, err := pve.New(config)
+	if err != nil {
+		return j.Fail(err)
+	}
+	defer client.CloseIdleConnections()
+	return j.Run(ctx, module.Env{Client: client, Check: call.Input.Check, Diff: call.Diff})
 }
 
 func pick(modules []*module.Module, name string) (*module.Module, error) {

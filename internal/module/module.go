@@ -3,6 +3,7 @@ package module
 
 import (
 	"context"
+	"io"
 	"slices"
 	"strings"
 
@@ -10,7 +11,7 @@ import (
 	"idem.pve/pkg/idem"
 )
 
-// A Module is one kind of resource: vm, container, disk or file.
+// A Module is what a task can call. Most manage one kind of resource, such as a VM.
 type Module struct {
 	Name        string
 	Summary     string       // one line
@@ -24,6 +25,17 @@ type Module struct {
 	Prepare func(args option.Values) (Task, error)
 	// Export describes the live resource with the given name or ID, or all of them if ref is "". It may be nil.
 	Export func(ctx context.Context, env *Env, ref string) ([]Spec, error)
+	// RunTasks takes the place of Prepare in a module that runs tasks of other modules, each with its own connection
+	// and secrets. It returns the whole result for Ansible, with those secrets hidden.
+	RunTasks func(ctx context.Context, call Call) map[string]any
+}
+
+// A Call is a task as Ansible gave it, for Module.RunTasks.
+type Call struct {
+	Args  map[string]any // not decoded
+	Input option.Input
+	Diff  bool
+	Debug io.Writer // gets a line per request; may be nil
 }
 
 // A Return documents one key of a result.
@@ -64,6 +76,9 @@ func (m *Module) AllOptions() option.Table { return slices.Concat(m.Options, Con
 func (m *Module) Load(raw map[string]any, in option.Input) (Task, option.Values, error) {
 	var problems option.Problems
 	args, err := m.AllOptions().Decode(raw, in)
+	if m.Prepare == nil {
+		return nil, args, err
+	}
 	problems.Add(err)
 	faulty := faultyPaths(err)
 	task, err := m.Prepare(args)

@@ -18,6 +18,8 @@ import (
 type Type struct {
 	// Ansible is the type in an argument spec: bool, int, float, str, list, dict or raw.
 	Ansible string
+	// Elements is the type of a list's items in an argument spec, if it is not str.
+	Elements string
 	// Parse turns the user's value (a string, bool, json.Number, []any or map[string]any) into a string
 	// in PVE's spelling or a []string. Its error is a cause and a remedy, and need not quote the value.
 	Parse func(o *Option, raw any) (any, error)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"idem.pve/internal/option"
+	"idem.pve/internal/registry"
 	"idem.pve/internal/site"
 	"idem.pve/internal/spec"
 	"idem.pve/tests/moduletest"
@@ -62,7 +63,7 @@ func (s story) cluster(t *testing.T) *moduletest.Cluster {
 // converge applies the entries one at a time, so that only their links can change their order.
 func converge(c *moduletest.Cluster, entries []string) (outcomes []site.Outcome, failures string) {
 	c.ResetRequests()
-	specs, err := spec.Read(strings.NewReader("- "+strings.Join(entries, "\n- ")), "site.yml", ".", moduletest.Modules)
+	specs, err := spec.Read(strings.NewReader("- "+strings.Join(entries, "\n- ")), "site.yml", ".", registry.Resources)
 	require.NoError(c.T, err)
 	s, err := site.Load(specs, option.Input{Getenv: func(name string) string { return c.Login[name] }}, true)
 	if err != nil {

@@ -23,14 +23,15 @@ import (
 type Entry struct {
 	Module *module.Module
 	Args   map[string]any // as option.Table.Decode takes them
-	File   string         // "" if it has arguments alone
-	Line   int
-	Listed bool // it is one of a site's list
+	File   string         // "" if it comes from arguments or from a playbook
+	Line   int            // in a playbook, its position in the list
+	Listed bool           // it is one of a site's list
 
 	lines map[string]int // by option path; 0 for what an argument set
 }
 
-// Where returns file:line of the option at path, or of the nearest thing around it. It is "" outside a file.
+// Where returns file:line of the option at path, or of the nearest thing around it. For an entry of a playbook
+// it is "entry N". It is "" for what came from arguments or the environment.
 func (e *Entry) Where(path string) string {
 	line := e.Line
 	for at := path; at != ""; at = at[:max(0, strings.LastIndex(at, "."))] {
@@ -45,6 +46,9 @@ func (e *Entry) Where(path string) string {
 	})
 	if line == 0 || inEnvironment {
 		return ""
+	}
+	if e.File == "" {
+		return fmt.Sprintf("entry %d", line)
 	}
 	return fmt.Sprintf("%s:%d", e.File, line)
 }
@@ -77,7 +81,7 @@ func (r *reader) entries(root *yaml.Node, modules []*module.Module) (entries []*
 				entries = append(entries, entry)
 			}
 		}
-	case len(modules) == 1 && len(root.Content) == 2 && names(root.Content[0], modules[0]): // an entry without its dash
+	case len(modules) == 1 && len(root.Content) == 2 && names(root.Content[0].Value, modules[0]): // an entry without its dash
 		if entry := r.listed(root, modules); entry != nil {
 			entries = append(entries, entry)
 		}
@@ -91,31 +95,42 @@ func (r *reader) entries(root *yaml.Node, modules []*module.Module) (entries []*
 	return entries
 }
 
-func names(key *yaml.Node, m *module.Module) bool {
-	return strings.TrimPrefix(strings.ToLower(key.Value), "idem.pve.") == m.Name
+func names(key string, m *module.Module) bool {
+	return strings.TrimPrefix(strings.ToLower(key), "idem.pve.") == m.Name
 }
 
 func (r *reader) listed(item *yaml.Node, modules []*module.Module) *Entry {
 	r.values = 0
 	pairs := r.pairs(item, 0)
+	var keys []string
+	for _, p := range pairs {
+		keys = append(keys, p.key.Value)
+	}
+	m, err := moduleOf(keys, modules)
+	if err != nil {
+		r.fail(item, "%v", err)
+		return nil
+	}
+	entry := r.entry(m, pairs[0].value)
+	if entry != nil {
+		entry.Line, entry.Listed = item.Line, true
+	}
+	return entry
+}
+
+// moduleOf returns the module that the keys of a site's entry name.
+func moduleOf(keys []string, modules []*module.Module) (*module.Module, error) {
 	var known []string
 	for _, m := range modules {
-		known = append(known, m.Name)
-		if len(pairs) != 1 || !names(pairs[0].key, m) {
-			continue
+		if known = append(known, m.Name); len(keys) == 1 && names(keys[0], m) {
+			return m, nil
 		}
-		entry := r.entry(m, pairs[0].value)
-		if entry != nil {
-			entry.Line, entry.Listed = item.Line, true
-		}
-		return entry
 	}
 	var hint string
-	if len(pairs) > 1 && slices.ContainsFunc(pairs, func(p pair) bool { return p.key.Value == "name" }) {
+	if len(keys) > 1 && slices.Contains(keys, "name") {
 		hint = "; if this `name` is the title of an Ansible task, make it a comment"
 	}
-	r.fail(item, "an entry has one key, its module (%s), with the options indented below it%s", strings.Join(known, ", "), hint)
-	return nil
+	return nil, fmt.Errorf("an entry has one key, its module (%s), with the options indented below it%s", strings.Join(known, ", "), hint)
 }
 
 func (r *reader) entry(m *module.Module, node *yaml.Node) *Entry {

@@ -110,7 +110,7 @@ func optionDocs(table option.Table, parent *option.Option) map[string]optionDoc 
 	for _, o := range manual.Rows(table) {
 		doc := optionDoc{Type: o.Type.Ansible, Choices: o.Enum, Aliases: o.Names()[1:], Suboptions: optionDocs(o.Fields, &o)}
 		if doc.Type == "list" {
-			doc.Elements = "str"
+			doc.Elements = cmp.Or(o.Type.Elements, "str")
 		}
 		if parent == nil || parent.Type == option.Group { // Ansible has keys for these two, in the sense that they have here
 			if o.Default != "" {
