@@ -31,7 +31,8 @@ const (
 type grammar struct {
 	Plan struct {
 		Tasks    tasks `embed:""`
-		ExitCode bool  `help:"Exit with 2 if anything would change."`
+		ExitCode bool  `help:"Exit with 2 if anything would change, or if --strict finds anything."`
+		Strict   bool  `help:"Also report the guests, slots and settings that the site does not name."`
 	} `cmd:"" help:"Show what would change, and write nothing."`
 	Apply struct {
 		Tasks tasks `embed:""`
@@ -116,9 +117,9 @@ func (a *app) dispatch(ctx context.Context, command string, flags *grammar) int 
 	case "export":
 		return a.export(ctx, flags.Export.Arguments)
 	case "apply":
-		return exitStatus(a.converge(ctx, flags.Apply.Tasks, false), false)
+		return a.converge(ctx, flags.Apply.Tasks, mode{})
 	}
-	return exitStatus(a.converge(ctx, flags.Plan.Tasks, true), flags.Plan.ExitCode)
+	return a.converge(ctx, flags.Plan.Tasks, mode{check: true, strict: flags.Plan.Strict, exitCode: flags.Plan.ExitCode})
 }
 
 // usageError drops the values from what the parser quotes, since one may be a secret.

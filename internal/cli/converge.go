@@ -8,33 +8,49 @@ import (
 	"idem.pve/internal/site"
 )
 
-func exitStatus(total site.Tally, exitCode bool) int {
+// A mode holds the flags of plan. Its zero value is apply.
+type mode struct{ check, strict, exitCode bool }
+
+// converge is plan and apply. It returns the exit status.
+func (a *app) converge(ctx context.Context, t tasks, m mode) int {
+	w, err := a.load(t, m.check)
+	var outcomes []site.Outcome
+	if err == nil {
+		outcomes, err = a.runSite(ctx, w, t.Parallel, m)
+	}
+	if err != nil {
+		return a.fail(err)
+	}
+	total := site.Count(outcomes)
+	if a.json {
+		a.console.json(w.object(outcomes, m))
+	} else {
+		a.showFindings(w.findings)
+		a.showSummary(w, outcomes, m.check)
+	}
 	switch {
 	case !total.Complete():
 		return exitError
-	case exitCode && total.Changed > 0:
+	case m.exitCode && total.Changed+len(w.findings) > 0:
 		return exitDrift
 	}
 	return exitOK
 }
 
-// converge is plan with check, and apply without.
-func (a *app) converge(ctx context.Context, t tasks, check bool) site.Tally {
-	w, err := a.load(t, check)
-	var outcomes []site.Outcome
-	if err == nil {
-		outcomes, err = a.runSite(ctx, w, t.Parallel, check)
+func (w *work) object(outcomes []site.Outcome, m mode) (object map[string]any) {
+	if w.lone {
+		object = outcomes[0].Object(true)
+	} else {
+		object = site.Object(outcomes, m.check, true)
 	}
-	if err != nil {
-		a.fail(err)
-		return site.Tally{Failed: 1}
+	if m.strict {
+		object["unnamed"] = append([]site.Finding{}, w.findings...)
 	}
-	total := site.Count(outcomes)
-	switch {
-	case a.json && w.lone:
-		a.console.json(outcomes[0].Object(true))
-	case a.json:
-		a.console.json(site.Object(outcomes, check, true))
+	return object
+}
+
+func (a *app) showSummary(w *work, outcomes []site.Outcome, check bool) {
+	switch total := site.Count(outcomes); {
 	case !w.lone:
 		for _, note := range w.site.SkipNotes(outcomes) {
 			a.console.warning(note)
@@ -47,7 +63,6 @@ func (a *app) converge(ctx context.Context, t tasks, check bool) site.Tally {
 	case total.Skipped == 1:
 		a.console.failure(outcomes[0].Skipped)
 	}
-	return total
 }
 
 func stepCount(n int, check bool) string {
@@ -62,15 +77,19 @@ func stepCount(n int, check bool) string {
 }
 
 // runSite shows an apply's entries as they end, and a plan's in an order that is the same every time.
-func (a *app) runSite(ctx context.Context, w *work, parallel int, check bool) ([]site.Outcome, error) {
+func (a *app) runSite(ctx context.Context, w *work, parallel int, m mode) (outcomes []site.Outcome, err error) {
 	opt := site.Options{Parallel: parallel, Debug: a.log}
 	a.console.watch(&opt)
 	defer a.console.status("")
 	opt.OnDone = a.show
-	if !check {
+	switch {
+	case !m.check:
 		return w.site.Apply(ctx, opt)
+	case m.strict:
+		outcomes, err = a.planStrict(ctx, w, opt)
+	default:
+		outcomes, err = w.site.Plan(ctx, opt)
 	}
-	outcomes, err := w.site.Plan(ctx, opt)
 	if err != nil {
 		return nil, err
 	}

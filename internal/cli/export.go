@@ -30,50 +30,64 @@ func (a *app) export(ctx context.Context, arguments []string) int {
 			return a.fail(errors.New("the name is empty, as an unset variable would be; give one, or leave it out to export all"))
 		}
 	}
-	var connection spec.Entry
-	if err := connection.Assign(module.Connection, arguments); err != nil {
+	modules := a.exporters()
+	switch {
+	case len(modules) == 0:
+		return a.fail(fmt.Errorf("the %s module has nothing to export; export a guest", a.modules[0].Name))
+	case len(a.modules) > 1 && ref != "":
+		return a.fail(fmt.Errorf("to export one guest, name its module first, as in `%s %s export NAME`", a.name, modules[0].Name))
+	}
+	connection, err := loadConnection(arguments)
+	if err != nil {
 		return a.fail(err)
 	}
-	secrets := report.FindSecrets(module.Connection, connection.Args, os.Getenv)
-	specs, err := a.collect(ctx, ref, connection.Args, secrets)
+	specs, err := a.collect(ctx, ref, connection)
 	if err == nil {
 		err = a.print(specs, ref == "" || len(specs) != 1)
 	}
 	if err != nil {
-		return a.fail(errors.New(secrets.Hide(err.Error())))
+		return a.fail(errors.New(connection.Secrets.Hide(err.Error())))
 	}
 	return exitOK
 }
 
-func (a *app) collect(ctx context.Context, ref string, raw map[string]any, secrets *report.Secrets) ([]exported, error) {
-	modules := slices.DeleteFunc(slices.Clone(a.modules), func(m *module.Module) bool { return m.Export == nil })
-	switch {
-	case len(modules) == 0:
-		return nil, fmt.Errorf("the %s module has nothing to export; export a guest", a.modules[0].Name)
-	case len(a.modules) > 1 && ref != "":
-		return nil, fmt.Errorf("to export one guest, name its module first, as in `%s %s export NAME`", a.name, modules[0].Name)
-	}
-	args, err := module.Connection.Decode(raw, option.Input{Getenv: os.Getenv})
-	if err != nil {
+// exporters returns the program's modules that can export.
+func (a *app) exporters() []*module.Module {
+	return slices.DeleteFunc(slices.Clone(a.modules), func(m *module.Module) bool { return m.Export == nil })
+}
+
+// loadConnection reads the connection from key=value arguments and the environment. The job has only Args and Secrets.
+func loadConnection(arguments []string) (*job.Job, error) {
+	var given spec.Entry
+	if err := given.Assign(module.Connection, arguments); err != nil {
 		return nil, err
 	}
-	config := module.ClientConfig(args)
-	config.Debug = job.Hiding(a.log, secrets)
+	secrets := report.FindSecrets(module.Connection, given.Args, os.Getenv)
+	args, err := module.Connection.Decode(given.Args, option.Input{Getenv: os.Getenv})
+	if err != nil {
+		return nil, errors.New(secrets.Hide(err.Error()))
+	}
+	return &job.Job{Args: args, Secrets: secrets}, nil
+}
+
+func (a *app) collect(ctx context.Context, ref string, connection *job.Job) ([]exported, error) {
+	config := module.ClientConfig(connection.Args)
+	config.Debug = job.Hiding(a.log, connection.Secrets)
 	client, err := pve.New(config)
 	if err != nil {
 		return nil, err
 	}
 	defer client.CloseIdleConnections()
 
-	env := &module.Env{Client: client, Args: args, Check: true, Memo: &module.Memo{}}
+	env := &module.Env{Client: client, Args: connection.Args, Check: true, Memo: &module.Memo{}}
 	var all []exported
-	for _, m := range modules {
+	for _, m := range a.exporters() {
 		specs, err := m.Export(ctx, env, ref)
 		if err != nil {
 			return nil, err
 		}
 		for _, s := range specs {
-			all = append(all, exported{m, spec.Withhold(m, s, secrets)})
+			all = append(all, exported{m, spec.Withhold(m, s, connection.Secrets)})
 		}
 	}
 	return all, nil

@@ -17,9 +17,11 @@ import (
 
 // A work holds the tasks that the command line gives.
 type work struct {
-	entries []*spec.Entry
-	site    *site.Site
-	lone    bool // one module's options, and no site
+	entries   []*spec.Entry
+	site      *site.Site
+	arguments []string
+	findings  []site.Finding // of plan --strict
+	lone      bool           // one module's options, and no site
 }
 
 // load reads and validates every task, and reports all mistakes at once.
@@ -32,7 +34,7 @@ func (a *app) load(t tasks, check bool) (*work, error) {
 	case len(t.Files) == 0 && len(t.Arguments) == 0:
 		return nil, fmt.Errorf("give a spec with -f, or options as key=value; see `%s --help`", a.name)
 	}
-	w := &work{}
+	w := &work{arguments: t.Arguments}
 	var errs []error
 	for _, path := range t.Files {
 		entries, err := a.read(path)

@@ -34,7 +34,7 @@ var creationOptions = option.Table{
 		Doc: "Root's password in a new container."},
 	{Name: "ssh_keys", Key: "ssh-public-keys", Type: option.SSHKeys, Sep: "\n", CreateOnly: true,
 		Doc: "Root's public SSH keys in a new container, as a list or one to a line."},
-	{Name: "unprivileged", Type: option.Bool, Fixed: true, Keep: true, Implied: "0", Privilege: "Sys.Modify",
+	{Name: "unprivileged", Type: option.Bool, Automatic: "true", Fixed: true, Keep: true, Implied: "0", Privilege: "Sys.Modify",
 		Doc: "Map the container's root to a harmless user of the node; a new container does unless this is false."},
 }
 
@@ -46,17 +46,17 @@ var resourceOptions = option.Table{
 	guest.CPUUnitsOption("0..500000"),
 	{Name: "memory", Type: option.MiB, Range: "16..", Implied: "512", Keep: true, Hot: option.Always, Privilege: privMemory,
 		Doc: "The container's memory, such as `2G`; a bare number is MiB."},
-	{Name: "swap", Type: option.MiB, Range: "0..", Hot: option.Always, Privilege: privMemory,
+	{Name: "swap", Type: option.MiB, Automatic: "512", Range: "0..", Hot: option.Always, Privilege: privMemory,
 		Doc: "How much of the node's swap it may use; a bare number is MiB."},
 }
 
 var networkOptions = option.Table{
 	{Name: "networks", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "net", Count: 32}}, Hot: option.Always, Privilege: privNetwork,
 		Doc: "The network interfaces.", Fields: slices.Concat(option.Table{
-			{Name: "name", Type: option.String, Required: true, Pattern: guest.InterfacePattern, Form: "an interface's name such as eth0",
+			{Name: "name", Type: option.String, Required: true, Automatic: `eth\d+`, Pattern: guest.InterfacePattern, Form: "an interface's name such as eth0",
 				Doc: "The interface's name inside the container; a new net0 is eth0, and so on."},
 		}, guest.LinkFields(true), guest.AddressFields, option.Table{
-			{Name: "mac", Key: "hwaddr", Aliases: []string{"macaddr"}, Type: option.MAC,
+			{Name: "mac", Key: "hwaddr", Aliases: []string{"macaddr"}, Type: option.MAC, Automatic: option.AnyValue,
 				Doc: "The MAC address; left out, PVE picks one and it is kept."},
 			{Name: "trunks", Type: option.Set, Sep: ";", Pattern: `\d+`, Form: "a VLAN's number", Doc: "The VLANs that reach the container tagged."},
 			{Name: "mtu", Type: option.Int, Range: "64..65535", Doc: "The MTU, if not the bridge's."},
@@ -96,10 +96,10 @@ var systemOptions = option.Table{
 			"if its name holds one of " + strings.Join(secretWords, ", ") + ", in any letter case; other values are shown."},
 	{Name: "timezone", Type: option.String, Pattern: `[\w+./-]+`, Form: "host, or a zone such as Europe/Vienna", Privilege: privOptions,
 		Doc: "The time zone, or `host` for the node's."},
-	{Name: "ostype", Type: option.String, Keep: true, Privilege: privOptions,
+	{Name: "ostype", Type: option.String, Automatic: option.AnyValue, Keep: true, Privilege: privOptions,
 		Enum: []string{"debian", "devuan", "ubuntu", "centos", "fedora", "opensuse", "archlinux", "alpine", "gentoo", "nixos", "unmanaged"},
 		Doc:  "The distribution whose files PVE sets up, if not the one that it detects; `unmanaged` leaves them alone."},
-	{Name: "arch", Keep: true, Type: option.String, Enum: []string{"amd64", "i386", "arm64", "armhf", "riscv32", "riscv64"}, Privilege: privOptions,
+	{Name: "arch", Keep: true, Type: option.String, Automatic: option.AnyValue, Enum: []string{"amd64", "i386", "arm64", "armhf", "riscv32", "riscv64"}, Privilege: privOptions,
 		Doc: "The architecture of its programs, if not the one that PVE detects."},
 	{Name: "console", Type: option.Bool, Implied: "1", Privilege: privOptions, Doc: "Give it a /dev/console."},
 	{Name: "tty", Type: option.Int, Range: "0..6", Implied: "2", Privilege: privOptions, Doc: "How many terminals it has."},

@@ -94,6 +94,14 @@ func (l Link) With(part Part, name string) Link {
 // Whole links to the guest that l is a part of. Any other link stays as it is.
 func (l Link) Whole() Link { return l.With(Whole, "") }
 
+// Slot returns the name of the slot that l links to, or "".
+func (l Link) Slot() string {
+	if l.part != Slot {
+		return ""
+	}
+	return l.partName
+}
+
 // Of links to the same part of another guest, or of the same guest by another name.
 func (l Link) Of(guest Link) Link { return guest.With(l.part, l.partName) }
 

@@ -40,6 +40,10 @@ type Option struct {
 	Implied string // what PVE assumes when the key is absent, so asking for it changes nothing
 	Env     string // the environment variable to fall back on
 
+	// Automatic is a regular expression for the exported values that a new guest gets unasked, beside Default and Implied.
+	// `plan --strict` does not report them.
+	Automatic string
+
 	// Structure.
 	Sep     string          // what joins the items of a List or Set in PVE; "," if empty
 	Fields  Table           // the sub-options of Props, Slots and Group

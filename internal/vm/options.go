@@ -41,7 +41,7 @@ var configOptions = slices.Concat(
 var bootOptions = option.Table{
 	{Name: "boot", Type: option.Props, Rewrite: lettersMeanLegacy, Privilege: privDisk,
 		Doc: "What the VM boots from; a list stands for `order`.", Fields: option.Table{
-			{Name: "order", Type: option.List, Sep: ";", Bare: true, Keyed: true, Doc: "The devices to try, first to last.",
+			{Name: "order", Type: option.List, Automatic: option.AnyValue, Sep: ";", Bare: true, Keyed: true, Doc: "The devices to try, first to last.",
 				Pattern: `(ide|sata|scsi|virtio|net|usb|hostpci)\d+`, Form: "the slot of a device such as scsi0, ide2 or net0"},
 			{Name: "legacy", Type: option.String, Doc: "The old form of `order`, one letter for each kind of device.",
 				Pattern: `[acdn]{1,4}`, Form: "up to four of the letters a, c, d and n"},
@@ -78,7 +78,7 @@ var systemOptions = option.Table{
 			Doc: "Trim the guest's file systems after a disk has moved."},
 	}},
 	{Name: "machine", Type: option.Props, Privilege: privHardware, Doc: "The emulated mainboard.", Fields: option.Table{
-		{Name: "type", Type: option.String, Bare: true, MaxLen: 40, Doc: "The chipset, with a version to pin it.",
+		{Name: "type", Type: option.String, Bare: true, MaxLen: 40, Automatic: `pc-i440fx-.*`, Doc: "The chipset, with a version to pin it.",
 			Pattern: `pc|q35|pc(-i440fx|-q35)?-\d+(\.\d+)+(\+pve\d+)?(\.pxe)?|virt(-\d+(\.\d+)+)?(\+pve\d+)?`,
 			Form:    "pc, q35, virt, or a version of one such as pc-q35-9.2"},
 		{Name: "viommu", Type: option.String, Enum: []string{"intel", "virtio"}, Since: "8.2",

@@ -8,9 +8,9 @@ import (
 
 var cloudInitOptions = option.Table{
 	{Name: "cloud_init", Type: option.Group, Doc: "What cloud-init sets up in the guest, and the drive that carries it.", Fields: option.Table{
-		{Name: "storage", Type: option.String, Local: true, Pattern: volume.StorageID, Form: "a storage's name such as local-lvm, or none",
+		{Name: "storage", Type: option.String, Local: true, Automatic: "none", Pattern: volume.StorageID, Form: "a storage's name such as local-lvm, or none",
 			Doc: "Where the cloud-init drive is; `none` sets the keys with no drive."},
-		{Name: "slot", Type: option.String, Local: true,
+		{Name: "slot", Type: option.String, Local: true, Automatic: option.AnyValue,
 			Pattern: `ide[0-3]|sata[0-5]|scsi([12]?\d|30)`, Form: "one of ide0-3, sata0-5 and scsi0-30",
 			Doc: "The drive's slot; left out, the one that it has, or else the first free IDE slot from ide2."},
 		{Name: "user", Key: "ciuser", Type: option.String, Hot: option.Always, Privilege: privCloudInit,

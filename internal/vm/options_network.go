@@ -18,7 +18,7 @@ var networkOptions = option.Table{
 	{Name: "networks", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "net", Count: 32}}, Rewrite: splitModelAndMAC,
 		Hot: "network", Privilege: privNetwork, Doc: "The network interfaces.", Fields: slices.Concat(guest.LinkFields(false), option.Table{
 			{Name: "model", Type: option.String, Bare: true, Enum: nicModels, Default: "virtio", Doc: "The emulated card."},
-			{Name: "mac", Key: "macaddr", Aliases: []string{"hwaddr"}, Type: option.MAC,
+			{Name: "mac", Key: "macaddr", Aliases: []string{"hwaddr"}, Type: option.MAC, Automatic: option.AnyValue,
 				Doc: "The MAC address; left out, PVE picks one and it is kept."},
 			{Name: "trunks", Type: option.Set, Sep: ";", Pattern: rangePattern, Form: rangeForm, Hot: option.Always,
 				Doc: "The VLANs that reach the guest tagged."},

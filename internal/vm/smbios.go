@@ -12,14 +12,14 @@ import (
 
 var smbiosOption = option.Option{
 	Name: "smbios1", Type: option.Props, Privilege: privHardware, Doc: "What the firmware reports about the system.", Fields: option.Table{
-		{Name: "uuid", Type: option.String, Pattern: uuidPattern, Form: "a UUID", Same: strings.EqualFold, Doc: "The system's UUID."},
+		{Name: "uuid", Type: option.String, Pattern: uuidPattern, Form: "a UUID", Automatic: option.AnyValue, Same: strings.EqualFold, Doc: "The system's UUID."},
 		{Name: "manufacturer", Type: option.String, Doc: "The manufacturer."},
 		{Name: "product", Type: option.String, Doc: "The product name."},
 		{Name: "version", Type: option.String, Doc: "The version."},
 		{Name: "serial", Type: option.String, Doc: "The serial number."},
 		{Name: "sku", Type: option.String, Doc: "The SKU."},
 		{Name: "family", Type: option.String, Doc: "The product family."},
-		{Name: "base64", Type: option.Bool, Implied: "0",
+		{Name: "base64", Type: option.Bool, Automatic: option.AnyValue, Implied: "0",
 			Doc: "The texts are given in base64, as one with a comma must be. If left out they are plain, and encoded where PVE needs it."},
 	},
 }

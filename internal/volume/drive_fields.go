@@ -29,7 +29,7 @@ var driveFields = slices.Concat(driveBehaviourFields, driveIdentityFields, drive
 	throttleFields("", "reads and writes together"), throttleFields("_rd", "reads"), throttleFields("_wr", "writes"))
 
 var driveBehaviourFields = option.Table{
-	{Name: "format", Type: option.String, Enum: []string{"raw", "qcow2", "vmdk", "qcow", "qed", "cloop"},
+	{Name: "format", Type: option.String, Automatic: option.AnyValue, Enum: []string{"raw", "qcow2", "vmdk", "qcow", "qed", "cloop"},
 		Only: []string{"ide", "sata", "scsi", "virtio", "efidisk", "tpmstate"}, Hot: option.Always,
 		Doc: "The image format, if not the storage's default."},
 	{Name: "discard", Type: option.Choice, Enum: []string{"on", "ignore"}, Implied: "ignore", Only: onEveryBus, Hot: heldUntilRestart,
