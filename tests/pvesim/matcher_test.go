@@ -80,6 +80,7 @@ func settle(value any, fixed *strings.Replacer) any {
 			text, isText := item.(string)
 			switch {
 			case value["families"] != nil && (key == "active" || key == "exists"): // The recording host had no devices.
+			case key == "blockstat" || key == "proxmox-support": // The stand-in for QEMU answers these differently in each set of recordings.
 			case value["families"] != nil && slices.Contains(addresses, key), key == "cpu" && value["type"] == "node", slices.Contains(measured, key),
 				slices.Contains(capacities, key) && (ofStorage || value["type"] == "node"),
 				key == "size" && value["content"] == "backup":

@@ -27,6 +27,7 @@ import (
 	"idem.pve/tests/pvesim/internal/access"
 	"idem.pve/tests/pvesim/internal/cluster"
 	"idem.pve/tests/pvesim/internal/core"
+	"idem.pve/tests/pvesim/internal/pmxcfs"
 	"idem.pve/tests/pvesim/internal/proxy"
 	"idem.pve/tests/pvesim/internal/schema"
 	"idem.pve/tests/pvesim/internal/sftpd"
@@ -60,15 +61,18 @@ type Options struct {
 type Sim struct {
 	cluster  *core.Cluster
 	storages *storage.Manager
+	files    *pmxcfs.FS
 	auth     *access.Authenticator
 	env      map[string]string
 	closers  []func()
 	closing  sync.Once
 
-	mu        sync.Mutex // guards the rest
-	log       io.Writer
-	requests  []*Request
-	intercept func(Request) Fault
+	mu           sync.Mutex // guards the rest
+	log          io.Writer
+	requests     []*Request
+	intercept    func(Request) Fault
+	sshRequests  []SSHRequest
+	interceptSSH func(SSHRequest) Fault
 }
 
 // New starts a simulator that ends with the test. TimeScale defaults to 0.01.
@@ -191,7 +195,10 @@ func (s *Sim) serveSamples() error {
 }
 
 func (s *Sim) serveSFTP(dir, password string) error {
-	config := sftpd.Config{Password: password, Dir: dir, HostPath: s.storages.HostPath}
+	s.files = pmxcfs.New(s.cluster)
+	config := sftpd.Config{
+		Password: password, Dir: dir, HostPath: s.storages.HostPath, ClusterFiles: s.files, Flock: s.cluster.WithFlock, Watch: s.watchSSH,
+	}
 	for _, n := range s.cluster.Nodes {
 		config.Nodes = append(config.Nodes, sftpd.Node{Name: n.Name, Address: n.IP})
 	}

@@ -87,10 +87,13 @@ type replay struct {
 	*client
 	callers map[string]*client
 	matcher *matcher
+	due     map[int]func() // what ends before a step, by its number
+	step    int
 }
 
 func newReplay(c *client) *replay {
-	r := &replay{client: c, matcher: newMatcher()}
+	r := &replay{client: c, matcher: newMatcher(), due: map[int]func(){}}
+	c.sim.HoldHA(true) // It acts only where a note says so.
 	r.callers = map[string]*client{"token": c, "none": c.with(nil), "root": c.withTicket(c.login(nil))}
 	r.matcher.substitute("PASSWORD", c.sim.Env()["PVESIM_ROOT_PASSWORD"])
 	r.matcher.substitute("http://127.0.0.1:8080", c.sim.Env()["PVESIM_FILES_URL"])

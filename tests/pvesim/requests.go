@@ -26,7 +26,7 @@ const (
 	LoseReply         // the request runs and the connection is dropped
 	Status595         // the request does not run
 	Status596         // the request runs and the answer is 596
-	LockTimeout       // the guest's flock times out, in the reply or in the task
+	LockTimeout       // the guest's flock, or the lock of HA or a firewall, times out, in the reply or in the task
 	FailTask          // the task fails and cleans up as PVE does
 	DeadWorker        // 500 "got no worker upid", which leaves a create's lock behind
 	TaskWarning       // the task ends with "WARNINGS: 1"
@@ -69,7 +69,7 @@ func (s *Sim) Requests() []Request {
 func (s *Sim) ResetRequests() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.requests = nil
+	s.requests, s.sshRequests = nil, nil
 }
 
 func (s *Sim) watch(call *core.Call) (proxy.Mishap, func(status int)) {

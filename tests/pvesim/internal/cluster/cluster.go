@@ -1,5 +1,5 @@
 // Package cluster serves what belongs to no guest and no storage: nodes, cluster-wide lists and
-// options, tasks, pools, HA and resource mappings.
+// options, tasks, pools and resource mappings.
 package cluster
 
 import (
@@ -27,7 +27,6 @@ func Register(c *core.Cluster, storages *storage.Manager, fingerprint string) {
 	registerNetwork(c)
 	a.registerPools(c)
 	registerTasks(c)
-	registerHA(c)
 	registerMappings(c)
 	c.Handle("GET /cluster/resources", core.Route{
 		Params: schema.Object{"type": schema.Enum("vm", "storage", "node", "sdn")}, Run: a.resources,

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"slices"
 
 	"idem.pve/tests/pvesim/internal/core"
@@ -48,7 +49,7 @@ func (m mappings) checkVisibleID(r *core.Request, id string) error {
 
 func (m mappings) row(r *core.Request, mapping *core.Mapping) row {
 	entry := mappingOptions.Row(r.Version, mapping.Options)
-	entry["map"], entry["type"], entry["digest"] = slices.Clone(mapping.Map), string(m), digestOf(*mapping)
+	entry["map"], entry["type"], entry["digest"] = slices.Clone(mapping.Map), string(m), core.DigestOf(fmt.Sprint(*mapping))
 	return entry
 }
 

@@ -58,8 +58,10 @@ func guestResources(r *core.Request) []row {
 		if g.Pool != "" && r.Can("/pool/"+g.Pool, "Pool.Audit") {
 			entry["pool"] = g.Pool
 		}
-		if r.InHA(g.VMID) {
-			entry["hastate"] = r.HAState(g.VMID)
+		if state := r.HAState(g.VMID); state != "" {
+			entry["hastate"] = state
+		} else if r.InHA(g.VMID) {
+			entry["hastate"] = nil
 		}
 		rows = append(rows, entry)
 	}

@@ -8,7 +8,7 @@
 //		Run: func(r *core.Request) (any, error) {
 //			vmid := r.VMID()
 //			if r.HAManaged(vmid) {
-//				return r.RequestHAState(vmid, "started")
+//				return r.RequestHAStart(vmid)
 //			}
 //			return r.Fork("qmstart", r.Params["vmid"], func(r *core.Request) error {
 //				return r.Locked(core.VM, vmid, func() error {
@@ -84,9 +84,13 @@ type Cluster struct {
 	Options
 	Nodes      []*Node
 	Booted     time.Time
-	Datacenter schema.Values                  // datacenter.cfg
-	Pools      map[string]*Pool               // by ID
-	HA         map[int]*HAResource            // by VMID
+	Datacenter schema.Values       // datacenter.cfg
+	Pools      map[string]*Pool    // by ID
+	HA         map[int]*HAResource // by VMID
+	HADigest   string              // of the file that holds them all
+	HAGroups   Sections
+	HARules    Sections
+	HAManager  HAManager
 	Mappings   map[string]map[string]*Mapping // by kind (pci, usb, dir), then ID
 	Access     Access
 
@@ -119,6 +123,8 @@ func New(o Options) *Cluster {
 		Datacenter: schema.Values{},
 		Pools:      map[string]*Pool{},
 		HA:         map[int]*HAResource{},
+		HADigest:   DigestOf(""),
+		HAManager:  newHAManager(),
 		Mappings:   map[string]map[string]*Mapping{"pci": {}, "usb": {}, "dir": {}},
 		Access:     newAccess(o.Version),
 		guests:     map[int]*Guest{},
@@ -198,6 +204,7 @@ func (c *Cluster) SetNodeDown(n *Node, down bool) {
 	c.catchUpStatistics()
 	if n.Down != down {
 		n.Down, n.downSince = down, time.Now()
+		c.WakeHAForAll()
 	}
 }
 

@@ -1,7 +1,8 @@
 package core
 
 import (
-	"fmt"
+	"context"
+	"errors"
 	"time"
 )
 
@@ -37,8 +38,30 @@ func (r *Request) ClusterLocked(name string, f func() error) error {
 	return r.lock(flockID{path: name}, DefaultLockWait, false, timedOut, f)
 }
 
+// WithFlock runs f while a process that is not PVE's holds a flock on a node, and reports whether it got the lock
+// within the timeout, which is scaled. The caller must not hold the mutex, and f runs without it.
+func (c *Cluster) WithFlock(ctx context.Context, node, path string, shared bool, timeout time.Duration, f func()) (held bool) {
+	c.Do(func() {
+		r := c.newRequest(Root, c.FindNode(node))
+		r.ctx = ctx
+		held = r.lock(flockID{node, path}, timeout, shared, errors.New("timeout"), func() error {
+			c.Unlocked(f)
+			return nil
+		}) == nil
+	})
+	return held
+}
+
+// ConfigLocked runs f under the cluster-wide lock of a configuration file, such as "domain-ha". LockTimeout makes it time out.
+func (r *Request) ConfigLocked(name string, f func() error) error {
+	if r.takeFault(LockTimeout) {
+		return Errorf("cfs-lock '%s' error: got lock request timeout", name)
+	}
+	return r.ClusterLocked(name, f)
+}
+
 func (r *Request) lockGuest(kind *Kind, vmid int, timeout time.Duration, shared bool, f func() error) error {
-	path := fmt.Sprintf(kind.lockFile, vmid)
+	path := kind.LockFile(vmid)
 	timedOut := Errorf("can't lock file '%s' - got timeout", path)
 	if r.takeFault(LockTimeout) {
 		return timedOut

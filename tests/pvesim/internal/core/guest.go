@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -22,6 +23,9 @@ var (
 	VM = &Kind{Type: "qemu", Label: "VM", configDir: "qemu-server", lockFile: "/var/lock/qemu-server/lock-%d.conf"}
 	CT = &Kind{Type: "lxc", Label: "CT", configDir: "lxc", lockFile: "/run/lock/lxc/pve-config-%d.lock"}
 )
+
+// LockFile returns the file whose flock guards a guest's config.
+func (k *Kind) LockFile(vmid int) string { return fmt.Sprintf(k.lockFile, vmid) }
 
 // Guest is a VM or a container. It exists as long as its config file does.
 type Guest struct {
@@ -192,7 +196,7 @@ func (c *Cluster) Remove(vmid int, purge bool) {
 	delete(c.Access.ACL, VMPath(vmid))
 	delete(c.firewalls, vmid)
 	if purge {
-		delete(c.HA, vmid)
+		c.RemoveFromHA(vmid, true)
 	}
 }
 
@@ -205,6 +209,7 @@ func (c *Cluster) SetRunning(vmid int, running bool) {
 		g.StartedAt = time.Now()
 	}
 	g.Running, g.Paused = running, false
+	c.WakeHA(vmid)
 }
 
 // Move makes a guest's config belong to another node. Its volumes are the caller's business.

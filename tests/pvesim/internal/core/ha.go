@@ -1,25 +1,35 @@
 package core
 
 import (
-	"fmt"
-	"net/http"
-	"net/url"
+	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"idem.pve/tests/pvesim/internal/schema"
 )
 
-// haDelay is how long the HA manager takes to act on a request.
-const haDelay = 10 * time.Second
-
-// HAResource is a guest under the HA manager.
+// HAResource is a guest's entry in HA's configuration.
 type HAResource struct {
 	Kind    *Kind
-	State   string        // requested: started, stopped, disabled or ignored
-	Options schema.Values // comment, group, max_restart and so on
-	Failed  bool          // the manager could not reach the state
+	Options schema.Values // as they were sent: state, comment, group, max_restart and so on
+}
+
+// State returns the requested state: started, stopped, disabled or ignored.
+func (res *HAResource) State() string {
+	if state := res.Options.Or("state", "enabled"); state != "enabled" {
+		return state
+	}
+	return "started"
+}
+
+// WithDefaults returns the options as the manager takes them.
+func (res *HAResource) WithDefaults() schema.Values {
+	options := schema.Values{"failback": "1", "max_restart": "1", "max_relocate": "1"}
+	maps.Copy(options, res.Options)
+	options["state"] = res.State()
+	return options
 }
 
 // ServiceID returns the name that HA has for a guest, such as "vm:100".
@@ -33,109 +43,123 @@ func (c *Cluster) InHA(vmid int) bool { return c.HA[vmid] != nil }
 // HAManaged reports whether a power or migrate call must go to the HA manager. The manager then
 // makes the same call itself, and for that one this is false.
 func (r *Request) HAManaged(vmid int) bool {
-	return r.InHA(vmid) && r.HA[vmid].State != "ignored" && !r.fromHA
+	return r.InHA(vmid) && r.HA[vmid].State() != "ignored" && !r.fromHA
 }
 
-// HAStatus returns the "ha" of status/current.
+// HAStatus returns the "ha" of status/current. Its state is null until the manager has taken up the resource.
 func (c *Cluster) HAStatus(vmid int) map[string]any {
 	res := c.HA[vmid]
-	if res == nil || res.State == "ignored" {
+	if res == nil || res.State() == "ignored" {
 		return map[string]any{"managed": 0}
 	}
-	status := map[string]any{"managed": 1, "state": c.HAState(vmid)}
-	if res.Options.Has("group") {
+	status := map[string]any{"managed": 1, "state": nil}
+	if service := c.HAService(vmid); service != nil {
+		status["state"] = service.State
+	}
+	if res.Options.Has("group") && c.Version < schema.V91 {
 		status["group"] = res.Options["group"]
 	}
 	return status
 }
 
-// HAState returns the state in which the manager holds a resource.
+// HAState returns the hastate of /cluster/resources: the manager's state, which outlasts the resource by
+// a round, or else the state that the resource names. It is empty if there is neither.
 func (c *Cluster) HAState(vmid int) string {
-	res, g := c.HA[vmid], c.guests[vmid]
-	switch {
-	case res.Failed:
-		return "error"
-	case res.State == "stopped" && g != nil && g.Running:
-		return "request_stop"
-	default:
-		return res.State
+	if service := c.HAService(vmid); service != nil {
+		return service.State
 	}
+	if res := c.HA[vmid]; res != nil {
+		return res.Options["state"]
+	}
+	return ""
+}
+
+// StoreHAResource saves a resource, or removes it for nil. All share one file, so the encoding of one comment can garble the others.
+func (c *Cluster) StoreHAResource(vmid int, res *HAResource) {
+	if c.HA[vmid] = res; res == nil {
+		delete(c.HA, vmid)
+	}
+	var file Sections
+	vmids := slices.Sorted(maps.Keys(c.HA))
+	for _, id := range vmids {
+		file = append(file, Section{Type: strings.ToLower(c.HA[id].Kind.Label), ID: strconv.Itoa(id), Values: c.HA[id].Options})
+	}
+	c.HADigest = file.Digest()
+	for i, section := range file.AsReadBack() {
+		c.HA[vmids[i]].Options = section.Values
+	}
+	c.WakeHA(vmid)
 }
 
 // SetHAState makes a guest an HA resource if it is none, and has the manager bring it to that state.
-func (r *Request) SetHAState(kind *Kind, vmid int, state string) {
-	if !r.InHA(vmid) {
-		r.HA[vmid] = &HAResource{Kind: kind, Options: schema.Values{}}
-	}
-	res := r.HA[vmid]
-	res.State, res.Failed = state, false
-	r.Later(haDelay, func(r *Request) {
-		switch g := r.guests[vmid]; {
-		case g == nil || r.HA[vmid] != res || res.State == "ignored" || g.Running == (res.State == "started"):
-		case g.Running:
-			res.Failed = r.callAsHA(g, "status/shutdown", url.Values{"timeout": {"60"}, "forceStop": {"1"}}) != nil
-		default:
-			res.Failed = r.callAsHA(g, "status/start", nil) != nil
-		}
-	})
+func (c *Cluster) SetHAState(kind *Kind, vmid int, state string) {
+	res := cmp.Or(c.HA[vmid], &HAResource{Kind: kind, Options: schema.Values{}})
+	res.Options["state"] = state
+	c.StoreHAResource(vmid, res)
 }
 
-// RequestHAState is start ("started"), stop or shutdown ("stopped") of a managed guest: a task that only files the request.
-func (r *Request) RequestHAState(vmid int, state string) (string, error) {
-	verb, kind := "stop", r.HA[vmid].Kind
-	if state == "started" {
-		verb = "start"
+// RemoveFromHA removes a resource. From 9.1 on, purge also takes it out of the rules and removes those that it leaves empty.
+func (c *Cluster) RemoveFromHA(vmid int, purge bool) {
+	res := c.HA[vmid]
+	if res == nil {
+		return
 	}
-	return r.Fork("ha"+verb, strconv.Itoa(vmid), func(r *Request) error {
-		r.Logf("Requesting HA %s for %s %d", verb, kind.Label, vmid)
-		if err := r.Work(); err != nil {
-			return err
-		}
-		if res := r.HA[vmid]; res != nil && res.Failed {
-			r.Logf("service '%s' in error state, must be disabled and fixed first", ServiceID(kind, vmid))
-			return Errorf("command 'ha-manager set %s --state %s' failed: exit code 255", ServiceID(kind, vmid), state)
-		}
-		r.SetHAState(kind, vmid, state)
-		return nil
-	})
+	c.StoreHAResource(vmid, nil)
+	if !purge || c.Version < schema.V91 {
+		return
+	}
+	for _, rule := range c.HARules {
+		others := slices.DeleteFunc(rule.List("resources"), func(sid string) bool { return sid == ServiceID(res.Kind, vmid) })
+		rule.Values["resources"] = strings.Join(others, ",")
+	}
+	c.HARules = slices.DeleteFunc(c.HARules, func(rule Section) bool { return rule.Values["resources"] == "" })
 }
 
-// RequestHAMigration is migrate of a managed guest: a task that only files the request.
-func (r *Request) RequestHAMigration(vmid int, target string) (string, error) {
+// CheckHAService fails unless the manager takes requests for the guest.
+func (c *Cluster) CheckHAService(sid string, vmid int) error {
+	if res := c.HA[vmid]; res == nil || res.State() == "ignored" || ServiceID(res.Kind, vmid) != sid {
+		return Errorf("resource '%s' is not HA managed", sid)
+	}
+	if c.InHAError(vmid) {
+		return Errorf("service '%s' in error state, must be disabled and fixed first", sid)
+	}
+	return nil
+}
+
+// InHAError reports whether the manager has given up on a resource.
+func (c *Cluster) InHAError(vmid int) bool { return c.HAStatus(vmid)["state"] == "error" }
+
+// RequestHAStart is the start of a managed guest: a task that only rewrites the requested state.
+func (r *Request) RequestHAStart(vmid int) (string, error) {
 	kind := r.HA[vmid].Kind
-	return r.Fork("hamigrate", strconv.Itoa(vmid), func(r *Request) error {
-		r.Logf("Requesting HA migration for %s %d to node %s", kind.Label, vmid, target)
+	return r.askHA(vmid, "start", "start for %s", "set %s --state started", func() { r.SetHAState(kind, vmid, "started") })
+}
+
+// RequestHAStop is the shutdown of a managed guest, or with no time to wait its stop: a task that only
+// files a command. The requested state changes when the manager reads that.
+func (r *Request) RequestHAStop(vmid int, seconds string) (string, error) {
+	return r.askHA(vmid, "stop", "stop for %s", "crm-command stop %s "+seconds, func() { r.QueueHACommand(vmid, "stop", seconds) })
+}
+
+// RequestHAMigration is the migration of a managed guest: a task that only files a command.
+func (r *Request) RequestHAMigration(vmid int, target string) (string, error) {
+	return r.askHA(vmid, "migrate", "migration for %s to node "+target, "migrate %s "+target, func() { r.QueueHACommand(vmid, "migrate", target) })
+}
+
+// askHA starts the task that runs ha-manager with those arguments. In them and in the request, %s stands for the guest.
+func (r *Request) askHA(vmid int, verb, request, arguments string, effect func()) (string, error) {
+	kind := r.HA[vmid].Kind
+	sid := ServiceID(kind, vmid)
+	return r.Fork("ha"+verb, strconv.Itoa(vmid), func(r *Request) error {
+		r.Logf("Requesting HA "+request, kind.Label+" "+strconv.Itoa(vmid))
 		if err := r.Work(); err != nil {
 			return err
 		}
-		r.QueueHAMigration(vmid, target)
+		if err := r.CheckHAService(sid, vmid); err != nil {
+			r.Logf("%v", err)
+			return Errorf("command 'ha-manager "+arguments+"' failed: exit code 255", sid)
+		}
+		effect()
 		return nil
 	})
-}
-
-// QueueHAMigration has the manager move a guest. If that fails, the guest stays where it is.
-func (r *Request) QueueHAMigration(vmid int, target string) {
-	r.Later(haDelay, func(r *Request) {
-		g := r.guests[vmid]
-		if g == nil || g.Node.Name == target {
-			return
-		}
-		params := url.Values{"target": {target}}
-		if g.Running && g.Kind == VM {
-			params.Set("online", "1")
-		} else if g.Running {
-			params.Set("restart", "1")
-		}
-		_ = r.callAsHA(g, "migrate", params) // The failure shows in the manager's task.
-	})
-}
-
-func (r *Request) callAsHA(g *Guest, action string, params url.Values) error {
-	path := fmt.Sprintf("/nodes/%s/%s/%d/%s", g.Node.Name, g.Kind.Type, g.VMID, action)
-	_, task, err := r.serve(Call{Method: http.MethodPost, Path: path, Params: params, User: Root, fromHA: true})
-	if err != nil || task == nil {
-		return err
-	}
-	r.Unlocked(func() { <-task.Done() })
-	return task.Err()
 }

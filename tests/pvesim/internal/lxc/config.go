@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"idem.pve/tests/pvesim/internal/core"
 	"idem.pve/tests/pvesim/internal/schema"
 )
 
-// rawKey holds the low-level lxc.* entries, as "key=value" items separated by NUL. The API only shows them.
-const rawKey = "lxc"
+const rawKey = core.RawKey
 
 func (a api) registerConfig(c *core.Cluster) {
 	c.Handle("GET "+guestPath+"/config", core.Route{
@@ -65,11 +63,7 @@ func render(r *core.Request, values schema.Values) map[string]any {
 		reply[key] = storedOptions.JSON(r.Version, key, value)
 	}
 	if values.Has(rawKey) {
-		var pairs [][]string
-		for _, entry := range values.List(rawKey) {
-			pairs = append(pairs, strings.SplitN(entry, "=", 2))
-		}
-		reply[rawKey] = pairs
+		reply[rawKey] = core.RawLines(values)
 	}
 	return reply
 }

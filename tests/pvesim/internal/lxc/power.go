@@ -47,7 +47,7 @@ func (a api) start(r *core.Request) (any, error) {
 	case r.IsRunning(core.CT, vmid):
 		return nil, core.Errorf("CT %d already running", vmid)
 	case r.HAManaged(vmid):
-		return r.RequestHAState(vmid, "started")
+		return r.RequestHAStart(vmid)
 	}
 	return forkLocked(r, "vzstart", func(r *core.Request) error {
 		conf, err := r.Load(core.CT, vmid)
@@ -107,7 +107,7 @@ func (a api) stop(r *core.Request) (any, error) {
 	case r.HAManaged(vmid) && overrule:
 		return nil, core.BadParam("overrule-shutdown", "Not applicable for HA resources.")
 	case r.HAManaged(vmid):
-		return r.RequestHAState(vmid, "stopped")
+		return r.RequestHAStop(vmid, "0")
 	case overrule:
 		r.StopGuestTasks("vzshutdown", strconv.Itoa(vmid))
 	}
@@ -129,7 +129,7 @@ func (a api) shutdown(r *core.Request) (any, error) {
 	case !r.IsRunning(core.CT, vmid):
 		return nil, errNotRunning(vmid)
 	case r.HAManaged(vmid):
-		return r.RequestHAState(vmid, "stopped")
+		return r.RequestHAStop(vmid, r.Params.Or("timeout", "60"))
 	}
 	return forkLocked(r, "vzshutdown", func(r *core.Request) error {
 		if _, err := loadUnlocked(r, vmid); err != nil {

@@ -70,7 +70,7 @@ func (v vm) migrate() (any, error) {
 	if v.HAManaged(v.id) {
 		return v.RequestHAMigration(v.id, name)
 	}
-	if v.InHA(v.id) && v.HA[v.id].State != "ignored" { // The caller is the HA manager, which always gives these.
+	if v.InHA(v.id) && v.HA[v.id].State() != "ignored" { // The caller is the HA manager, which always gives these.
 		v.Params["force"], v.Params["with-local-disks"] = "1", "1"
 	}
 	return v.fork("qmigrate", func(task vm) error {

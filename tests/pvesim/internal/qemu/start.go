@@ -25,7 +25,7 @@ func (v vm) start() (any, error) {
 		return nil, err
 	}
 	if v.HAManaged(v.id) {
-		return v.RequestHAState(v.id, "started")
+		return v.RequestHAStart(v.id)
 	}
 	return v.forkLocked("qmstart", vm.boot)
 }

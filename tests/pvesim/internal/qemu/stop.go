@@ -30,7 +30,7 @@ func (v vm) stop() (any, error) {
 		if overrule {
 			return nil, core.BadParam("overrule-shutdown", "Not applicable for HA resources.")
 		}
-		return v.RequestHAState(v.id, "stopped")
+		return v.RequestHAStop(v.id, "0")
 	}
 	return v.fork("qmstop", func(v vm) error {
 		if overrule {
@@ -59,7 +59,7 @@ func (v vm) shutdown() (any, error) {
 		return nil, paused
 	}
 	if v.HAManaged(v.id) {
-		return v.RequestHAState(v.id, "stopped")
+		return v.RequestHAStop(v.id, v.Params.Or("timeout", "60"))
 	}
 	return v.forkLocked("qmshutdown", func(v vm) error { return v.powerOff(paused == nil) })
 }

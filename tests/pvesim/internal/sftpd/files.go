@@ -7,96 +7,77 @@ import (
 	"os"
 
 	"github.com/pkg/sftp"
+
+	"idem.pve/tests/pvesim/internal/pmxcfs"
 )
 
-// nodeFiles answers SFTP requests from one node's files, as OpenSSH's server does.
-type nodeFiles struct {
-	node   string
-	config Config
+// A mount is one of a node's two file systems.
+type mount interface {
+	read(nodePath string) (io.ReaderAt, error)
+	open(r *sftp.Request) (sftp.WriterAtReaderAt, error)
+	command(r *sftp.Request) error
+	stat(nodePath string) (fs.FileInfo, error)
+	list(nodePath string) ([]fs.DirEntry, error)
 }
+
+// nodeFiles answers SFTP requests from one node's files, as OpenSSH's server does.
+type nodeFiles struct{ login }
 
 func (n nodeFiles) host(nodePath string) string { return n.config.HostPath(n.node, nodePath) }
 
-func (n nodeFiles) noteWrite(r *sftp.Request) {
-	if n.config.OnWrite != nil {
-		n.config.OnWrite(n.node, r.Method, r.Filepath)
+func (n nodeFiles) mountOf(nodePath string) mount {
+	if pmxcfs.Holds(nodePath) {
+		return clusterFiles{n.node, n.config.ClusterFiles}
 	}
+	return hostFiles(n.host)
 }
 
 // Fileread opens a file for reading.
-func (n nodeFiles) Fileread(r *sftp.Request) (io.ReaderAt, error) {
-	f, err := os.Open(n.host(r.Filepath))
-	return f, plain(err)
+func (n nodeFiles) Fileread(r *sftp.Request) (file io.ReaderAt, err error) {
+	err = n.watched("Get", r.Filepath, func() (err error) {
+		file, err = n.mountOf(r.Filepath).read(r.Filepath)
+		return err
+	})
+	return file, plain(err)
 }
 
 // Filewrite opens a file for writing.
 func (n nodeFiles) Filewrite(r *sftp.Request) (io.WriterAt, error) { return n.OpenFile(r) }
 
 // OpenFile opens a file for reading and writing.
-func (n nodeFiles) OpenFile(r *sftp.Request) (sftp.WriterAtReaderAt, error) {
-	n.noteWrite(r)
-	asked, flags := r.Pflags(), os.O_RDWR
-	for flag, set := range map[int]bool{os.O_CREATE: asked.Creat, os.O_TRUNC: asked.Trunc, os.O_EXCL: asked.Excl} {
-		if set {
-			flags |= flag
-		}
-	}
-	f, err := os.OpenFile(n.host(r.Filepath), flags, 0o644) //nolint:gosec // the mode that root's umask gives on a node
-	return f, plain(err)
+func (n nodeFiles) OpenFile(r *sftp.Request) (file sftp.WriterAtReaderAt, err error) {
+	err = n.watched("Put", r.Filepath, func() (err error) {
+		file, err = n.mountOf(r.Filepath).open(r)
+		return err
+	})
+	return file, plain(err)
 }
 
 // PosixRename replaces the target if there is one.
-func (n nodeFiles) PosixRename(r *sftp.Request) error {
-	n.noteWrite(r)
-	return plain(os.Rename(n.host(r.Filepath), n.host(r.Target)))
-}
+func (n nodeFiles) PosixRename(r *sftp.Request) error { return n.Filecmd(r) }
 
-// Filecmd runs the requests that return no data. Links are refused, since one could lead out of the data directory.
+// Filecmd runs the requests that return no data. No file moves from one file system to the other.
 func (n nodeFiles) Filecmd(r *sftp.Request) error {
-	n.noteWrite(r)
-	name := n.host(r.Filepath)
-	switch r.Method {
-	case "Setstat":
-		return plain(setAttributes(name, r))
-	case "Mkdir":
-		return plain(os.Mkdir(name, 0o755)) //nolint:gosec // as above
-	case "Rename":
-		if _, err := os.Lstat(n.host(r.Target)); err == nil {
-			return sftp.ErrSSHFxFailure
+	operation, subject := r.Method, r.Filepath
+	if operation == "Rename" || operation == "PosixRename" {
+		operation, subject = "Rename", r.Target
+	}
+	return plain(n.watched(operation, subject, func() error {
+		if pmxcfs.Holds(subject) != pmxcfs.Holds(r.Filepath) {
+			return fs.ErrInvalid
 		}
-		return plain(os.Rename(name, n.host(r.Target)))
-	case "Remove", "Rmdir":
-		if info, err := os.Lstat(name); err == nil && info.IsDir() != (r.Method == "Rmdir") {
-			return sftp.ErrSSHFxFailure
-		}
-		return plain(os.Remove(name))
-	}
-	return sftp.ErrSSHFxOpUnsupported
-}
-
-func setAttributes(name string, r *sftp.Request) error {
-	given, values := r.AttrFlags(), r.Attributes()
-	var errs []error
-	if given.Size {
-		errs = append(errs, os.Truncate(name, int64(values.Size))) //nolint:gosec // Truncate refuses what overflows
-	}
-	if given.Permissions {
-		errs = append(errs, os.Chmod(name, values.FileMode().Perm()))
-	}
-	if given.Acmodtime {
-		errs = append(errs, os.Chtimes(name, values.AccessTime(), values.ModTime()))
-	}
-	return errors.Join(errs...)
+		return n.mountOf(r.Filepath).command(r)
+	}))
 }
 
 // Filelist lists a directory or describes one file.
 func (n nodeFiles) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
 	switch r.Method {
 	case "Stat":
-		info, err := os.Stat(n.host(r.Filepath))
+		info, err := n.mountOf(r.Filepath).stat(r.Filepath)
 		return listing{info}, plain(err)
 	case "List":
-		entries, err := os.ReadDir(n.host(r.Filepath))
+		entries, err := n.mountOf(r.Filepath).list(r.Filepath)
 		var infos listing
 		for _, entry := range entries {
 			if info, err := entry.Info(); err == nil {
@@ -108,16 +89,23 @@ func (n nodeFiles) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
 	return nil, sftp.ErrSSHFxOpUnsupported
 }
 
-// Readlink knows the one link that tells a node's name, which the cluster file system makes.
+// Readlink knows the links to the node's own directory, which the cluster file system makes.
 func (n nodeFiles) Readlink(name string) (string, error) {
-	if name != "/etc/pve/local" {
-		return "", sftp.ErrSSHFxNoSuchFile
+	switch name {
+	case "/etc/pve/local":
+		return "nodes/" + n.node, nil
+	case "/etc/pve/lxc":
+		return "nodes/" + n.node + "/lxc", nil
 	}
-	return "nodes/" + n.node, nil
+	return "", sftp.ErrSSHFxNoSuchFile
 }
 
-// Lstat describes a file without following a link.
+// Lstat describes a real file without following a link.
 func (n nodeFiles) Lstat(r *sftp.Request) (sftp.ListerAt, error) {
+	if pmxcfs.Holds(r.Filepath) {
+		info, err := n.mountOf(r.Filepath).stat(r.Filepath)
+		return listing{info}, plain(err)
+	}
 	info, err := os.Lstat(n.host(r.Filepath))
 	return listing{info}, plain(err)
 }
@@ -136,8 +124,8 @@ func (l listing) ListAt(into []fs.FileInfo, offset int64) (int, error) {
 // plain reduces an error to its status code: OpenSSH says no more, and the real path must not show.
 func plain(err error) error {
 	switch {
-	case err == nil:
-		return nil
+	case err == nil || errors.Is(err, sftp.ErrSSHFxOpUnsupported):
+		return err
 	case errors.Is(err, fs.ErrNotExist):
 		return sftp.ErrSSHFxNoSuchFile
 	case errors.Is(err, fs.ErrPermission):

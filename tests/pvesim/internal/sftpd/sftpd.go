@@ -1,8 +1,9 @@
-// Package sftpd is the SSH server of the simulated nodes. It serves SFTP to root and nothing else: no shell, no forwarding.
+// Package sftpd is the SSH server of the simulated nodes. It serves SFTP and flock to root and nothing else: no shell, no forwarding.
 package sftpd
 
 import (
 	"bytes"
+	"context"
 	"crypto/ed25519"
 	"crypto/subtle"
 	"encoding/pem"
@@ -14,10 +15,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
-	"github.com/pkg/sftp"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
+
+	"idem.pve/tests/pvesim/internal/pmxcfs"
 )
 
 // User is the one account that may log in.
@@ -34,8 +37,12 @@ type Config struct {
 	Password string
 	Dir      string                             // gets the client's key and a known_hosts file
 	HostPath func(node, nodePath string) string // maps a path on a node to the real one
-	// OnWrite, if set, hears of every operation that changes a file, such as ("pve1", "Put", "/var/lib/vz/snippets/a").
-	OnWrite func(node, operation, nodePath string)
+
+	ClusterFiles *pmxcfs.FS // /etc/pve
+	// Flock runs f under a lock on a node, if that comes free in time.
+	Flock func(ctx context.Context, node, path string, shared bool, timeout time.Duration, f func()) bool
+	// Watch, if set, hears of every lock, read and write, such as ("pve1", "Put", "/var/lib/vz/snippets/a").
+	Watch func(node, operation, nodePath string) Mishap
 }
 
 // Server listens on the same port of every node's address.
@@ -205,28 +212,11 @@ func (s *Server) serve(conn net.Conn, node string, config *ssh.ServerConfig) {
 	go ssh.DiscardRequests(requests)
 	for offer := range channels {
 		if offer.ChannelType() != "session" {
-			_ = offer.Reject(ssh.Prohibited, "only SFTP is served")
+			_ = offer.Reject(ssh.Prohibited, "only sessions are served")
 			continue
 		}
 		if channel, requests, err := offer.Accept(); err == nil {
-			s.running.Go(func() { s.session(channel, requests, node) })
-		}
-	}
-}
-
-func (s *Server) session(channel ssh.Channel, requests <-chan *ssh.Request, node string) {
-	defer func() { _ = channel.Close() }()
-	for request := range requests {
-		var subsystem struct{ Name string }
-		isSFTP := request.Type == "subsystem" && ssh.Unmarshal(request.Payload, &subsystem) == nil && subsystem.Name == "sftp"
-		_ = request.Reply(isSFTP, nil)
-		if isSFTP {
-			go ssh.DiscardRequests(requests)
-			files := nodeFiles{node: node, config: s.config}
-			handlers := sftp.Handlers{FileGet: files, FilePut: files, FileCmd: files, FileList: files}
-			_ = sftp.NewRequestServer(channel, handlers, sftp.WithStartDirectory("/root")).Serve()
-			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{}))
-			return
+			s.running.Go(func() { login{node, s.config, conn}.session(channel, requests) })
 		}
 	}
 }
