@@ -14,7 +14,7 @@ dependencies:
   python_interpreter:
     package_system: python3
   ansible_core:
-    package_pip: ansible-core==2.20.*
+    package_pip: ansible-core
   ansible_runner:
     package_pip: ansible-runner
   system:
