@@ -44,7 +44,7 @@ func readPage(t *testing.T, ansible realansible.Ansible, name string) page {
 
 func TestAnsibleDocShowsEverything(t *testing.T) {
 	t.Parallel()
-	onEachCore(t, func(t *testing.T, core string) {
+	onCores(t, oldest, func(t *testing.T, core string) {
 		ansible := stagedAnsible(t, core)
 		list := run(t, ansible, "ansible-doc", "--list", "idem.pve").Output
 		assert.Len(t, strings.Split(strings.TrimSpace(list), "\n"), len(modules), list)
@@ -80,7 +80,7 @@ func TestExamplesRun(t *testing.T) {
 	for _, m := range modules {
 		t.Run(m.Name, func(t *testing.T) {
 			sim := simulator(t)
-			ansible := with(stagedAnsible(t, newest), sim.Environ()...)
+			ansible := with(stagedAnsible(t, usual), sim.Environ()...)
 			examples := readPage(t, ansible, m.Name).Examples
 			require.NotContains(t, examples, "://", "an example takes its URL from a variable, so that tests stay on loopback")
 

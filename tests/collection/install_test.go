@@ -24,11 +24,20 @@ import (
 func TestRelease(t *testing.T) {
 	t.Parallel()
 	locate.Program(t, "ansible/bin/ansible-galaxy")
-	dist := t.TempDir()
-	require.NoError(t, inCheckout("scripts/dist", dist))
+	dist, platforms := t.TempDir(), []string{runtime.GOOS + "_" + runtime.GOARCH}
+	if soak {
+		platforms = []string{"linux_amd64", "linux_arm64", "darwin_amd64", "darwin_arm64", "windows_amd64"}
+		require.NoError(t, inCheckout("scripts/dist", dist))
+	} else {
+		require.NoError(t, stageCollection())
+		require.NoError(t, inCheckout("scripts/pack", shared, dist))
+	}
 	tarball := filepath.Join(dist, "idem-pve-"+version(t)+".tar.gz")
 
 	t.Run("fits Galaxy", func(t *testing.T) {
+		if !soak {
+			t.Skip("only `make soak` builds all platforms")
+		}
 		info, err := os.Stat(tarball)
 		require.NoError(t, err)
 		assert.Less(t, info.Size(), int64(20_000_000))
@@ -37,15 +46,16 @@ func TestRelease(t *testing.T) {
 	t.Run("has a checksum for each file", func(t *testing.T) {
 		files, err := filepath.Glob(filepath.Join(dist, "idem-pve*"))
 		require.NoError(t, err)
-		require.Len(t, files, 6)
+		require.Len(t, files, 1+len(platforms))
 		sums := readFile(t, filepath.Join(dist, "SHA256SUMS"))
 		for _, file := range files {
 			assert.Contains(t, sums, fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(readFile(t, file))), filepath.Base(file)))
 		}
 	})
 
-	for _, platform := range []string{"linux_amd64", "linux_arm64", "darwin_amd64", "darwin_arm64", "windows_amd64"} {
-		t.Run("has an archive for "+platform, func(t *testing.T) {
+	for _, platform := range platforms {
+		t.Run("has an archive and a program for "+platform, func(t *testing.T) {
+			assert.Contains(t, output(t, "tar", "-tzf", tarball), "libexec/pve_"+platform)
 			program := unpack(t, dist, "idem-pve_"+version(t)+"_"+platform)
 			info, err := buildinfo.ReadFile(program)
 			require.NoError(t, err)
@@ -58,7 +68,7 @@ func TestRelease(t *testing.T) {
 		})
 	}
 
-	onEachCore(t, func(t *testing.T, core string) {
+	onCores(t, usual, func(t *testing.T, core string) {
 		ansible, sim := withoutGo(t, bareAnsible(t, core)), simulator(t)
 		run(t, ansible, "ansible-galaxy", "collection", "install", "--offline", tarball)
 		require.NoError(t, realansible.Converge(t.Context(), ansible, sim, realansible.Scenarios(ansible.Collection(), sim)...))
@@ -68,10 +78,13 @@ func TestRelease(t *testing.T) {
 
 func TestInstallFromGit(t *testing.T) {
 	t.Parallel()
+	if !soak {
+		t.Skip("only `make soak` builds the program a second time")
+	}
 	repository := commitWorkTree(t)
 	goCache := "GOCACHE=" + strings.TrimSpace(output(t, "go", "env", "GOCACHE"))
 
-	onEachCore(t, func(t *testing.T, core string) {
+	onCores(t, oldest, func(t *testing.T, core string) {
 		sim := simulator(t)
 		ansible := with(bareAnsible(t, core), append(sim.Environ(), goCache)...)
 		run(t, ansible, "ansible-galaxy", "collection", "install", "git+file://"+repository)
@@ -97,10 +110,27 @@ func TestInstallFromGit(t *testing.T) {
 	})
 }
 
+func TestACompressedProgramNeedsNoGo(t *testing.T) {
+	t.Parallel()
+	sim := simulator(t)
+	ansible := withoutGo(t, with(stagedAnsible(t, usual), sim.Environ()...))
+	program := hostProgram(ansible)
+	run(t, ansible, "python", "-c", "import lzma, sys; open(sys.argv[1] + '.xz', 'wb').write(lzma.compress(open(sys.argv[1], 'rb').read(), preset=0))", program)
+	require.NoError(t, os.Remove(program))
+
+	run(t, ansible, "ansible", "localhost", "-m", "idem.pve.vm", "-a", "name=web cores=2")
+	assert.Equal(t, "2", guests(t, sim, "qemu")["web"]["cores"])
+}
+
+// hostProgram returns the path of the collection's program for this machine.
+func hostProgram(ansible realansible.Ansible) string {
+	return filepath.Join(ansible.Collection(), "libexec", "pve_"+runtime.GOOS+"_"+runtime.GOARCH)
+}
+
 func TestAnsibleRunner(t *testing.T) {
 	t.Parallel()
 	runner, sim := locate.Program(t, "ansible-runner"), simulator(t)
-	ansible := stagedAnsible(t, newest)
+	ansible := stagedAnsible(t, usual)
 	job := t.TempDir()
 	require.NoError(t, os.CopyFS(filepath.Join(job, "project"), os.DirFS(filepath.Join(locate.Root(), "examples", "scenarios"))))
 	writeJSON(t, filepath.Join(job, "env", "envvars"), sim.Env) // as AWX hands over a credential

@@ -20,11 +20,15 @@ import (
 	"idem.pve/tests/realansible"
 )
 
-// The oldest and the newest ansible-core that the collection claims, by their folders in .tools.
+// The releases of ansible-core that the tests run, by their folders in .tools.
 const (
-	oldest = "ansible-oldest"
-	newest = "ansible"
+	oldest = "ansible-oldest" // 2.15
+	usual  = "ansible"        // 2.20
+	newest = "ansible-newest" // whatever `make soak` could get
 )
+
+// soak is set by `make soak`, which runs each test on every core. Without it the tests run a sample.
+var soak = os.Getenv("IDEM_SOAK") != ""
 
 // shared holds what is built once for all tests.
 var shared string
@@ -54,9 +58,14 @@ func inCheckout(program string, args ...string) error {
 	return nil
 }
 
-func onEachCore(t *testing.T, test func(t *testing.T, core string)) {
+// onCores runs a test on the sample, or in a soak on every core.
+func onCores(t *testing.T, sample string, test func(t *testing.T, core string)) {
 	t.Helper()
-	for _, core := range []string{oldest, newest} {
+	cores := []string{sample}
+	if soak {
+		cores = []string{oldest, usual, newest}
+	}
+	for _, core := range cores {
 		t.Run(core, func(t *testing.T) {
 			t.Parallel()
 			test(t, core)

@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"idem.pve/tests/locate"
+	"idem.pve/tests/moduletest"
+	"idem.pve/tests/pvesim"
 	"idem.pve/tests/realansible"
 	"idem.pve/tests/sshd"
 )
@@ -21,13 +23,20 @@ import (
 // runs the modules. The connection is in the variable `pve` alone, never in the environment.
 type site struct {
 	ansible realansible.Ansible
-	sim     *realansible.Simulator
+	cluster *moduletest.Cluster
+	sim     *realansible.Simulator // the same cluster, seen from outside
 	dir     string
 }
 
 func newSite(t *testing.T, core string, overSSH bool) site {
 	t.Helper()
-	s := site{ansible: stagedAnsible(t, core), sim: simulator(t), dir: t.TempDir()}
+	s := site{ansible: stagedAnsible(t, core), dir: t.TempDir()}
+	log, err := os.Create(s.path("requests.log"))
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, log.Close()) })
+	data := t.TempDir()
+	s.cluster = moduletest.New(t, pvesim.Options{Log: log, DataDir: data})
+	s.sim = realansible.Attach(s.cluster.Login, log.Name(), data)
 	require.NoError(t, os.CopyFS(s.dir, os.DirFS("testdata/play")))
 
 	target := map[string]any{"ansible_connection": "local"}
@@ -61,11 +70,16 @@ func sshHost(t *testing.T) map[string]any {
 	}
 }
 
-func onEachSite(t *testing.T, test func(t *testing.T, s site)) {
+// onSites runs a test on the controller and over SSH.
+func onSites(t *testing.T, test func(t *testing.T, s site)) {
 	t.Helper()
-	onEachCore(t, func(t *testing.T, core string) {
-		t.Run("local", func(t *testing.T) { test(t, newSite(t, core, false)) })
-		t.Run("ssh", func(t *testing.T) { test(t, newSite(t, core, true)) })
+	t.Run("local", func(t *testing.T) {
+		t.Parallel()
+		onCores(t, oldest, func(t *testing.T, core string) { test(t, newSite(t, core, false)) })
+	})
+	t.Run("ssh", func(t *testing.T) {
+		t.Parallel()
+		onCores(t, usual, func(t *testing.T, core string) { test(t, newSite(t, core, true)) })
 	})
 }
 
@@ -73,7 +87,7 @@ func (s site) path(name string) string { return filepath.Join(s.dir, name) }
 
 func TestAdHoc(t *testing.T) {
 	t.Parallel()
-	onEachCore(t, func(t *testing.T, core string) {
+	onCores(t, oldest, func(t *testing.T, core string) {
 		sim := simulator(t)
 		ansible := with(stagedAnsible(t, core), sim.Environ()...)
 		args := []string{"localhost", "-m", "idem.pve.vm", "-a", "name=web cores=2 onboot=yes tags=a,b"}
@@ -87,7 +101,7 @@ func TestAdHoc(t *testing.T) {
 
 func TestPlaybookKeywords(t *testing.T) {
 	t.Parallel()
-	onEachSite(t, func(t *testing.T, s site) {
+	onSites(t, func(t *testing.T, s site) {
 		args := []string{s.path("keywords.yml"), "--diff", "-vvv"}
 
 		first := run(t, s.ansible, "ansible-playbook", args...)
@@ -112,7 +126,7 @@ func TestPlaybookKeywords(t *testing.T) {
 
 func TestSrcAndVault(t *testing.T) {
 	t.Parallel()
-	onEachSite(t, func(t *testing.T, s site) {
+	onSites(t, func(t *testing.T, s site) {
 		const secretText = "#cloud-config\r\npassword: it's \"$HOME\" `x` \\n Ü\r\n"
 		s.ansible = with(s.ansible, "ANSIBLE_VAULT_PASSWORD_FILE="+writeFile(t, s.path("password"), "open sesame"))
 		run(t, s.ansible, "ansible-vault", "encrypt", writeFile(t, s.path("files/vaulted.yml"), secretText))
@@ -139,7 +153,7 @@ func TestSrcAndVault(t *testing.T) {
 		assert.Regexp(t, `target +: ok=\d+ +changed=0 `, again.Output)
 
 		assert.Eventually(t, func() bool { // an async job tidies up some seconds after its end
-			left, _ := filepath.Glob(filepath.Join(s.ansible.Dir, "remote-tmp", "ansible-tmp-*", "src"))
+			left, _ := filepath.Glob(filepath.Join(s.ansible.Dir, "remote-tmp", "ansible-tmp-*", "src*"))
 			return len(left) == 0
 		}, time.Minute, 100*time.Millisecond, "copies of src stayed on the target")
 	})
@@ -157,7 +171,7 @@ func TestBecome(t *testing.T) {
 	account, err := user.Lookup(other)
 	require.NoError(t, err)
 
-	onEachSite(t, func(t *testing.T, s site) {
+	onSites(t, func(t *testing.T, s site) {
 		// The other user must reach this folder, which rules out the test's own.
 		public := strings.TrimSpace(output(t, "mktemp", "-d"))
 		require.NoError(t, os.Chmod(public, os.ModeSticky|0o777))
@@ -178,7 +192,7 @@ func TestBecome(t *testing.T) {
 
 func TestProgramIsCopiedOncePerVersion(t *testing.T) {
 	t.Parallel()
-	onEachCore(t, func(t *testing.T, core string) {
+	onCores(t, oldest, func(t *testing.T, core string) {
 		s := newSite(t, core, true)
 		spare := t.TempDir()
 		play := func() (commands, copies int) {
@@ -218,6 +232,6 @@ func TestProgramIsCopiedOncePerVersion(t *testing.T) {
 // The demo is worth something only if its check can fail.
 func TestConvergeNoticesAPlaybookThatNeverSettles(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, newest, false)
+	s := newSite(t, usual, false)
 	assert.ErrorContains(t, realansible.Converge(t.Context(), s.ansible, s.sim, s.path("restless.yml")), "the rerun changed")
 }

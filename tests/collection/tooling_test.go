@@ -13,7 +13,7 @@ import (
 
 func TestAnsibleLintCatchesAMisspeltOption(t *testing.T) {
 	t.Parallel()
-	ansible := stagedAnsible(t, newest)
+	ansible := stagedAnsible(t, usual)
 	ansible.Bin = filepath.Dir(locate.Program(t, "linters/bin/ansible-lint"))
 	playbook := writeFile(t, filepath.Join(ansible.Dir, "site.yml"), readFile(t, "testdata/misspelt.yml"))
 
@@ -27,7 +27,7 @@ func TestAnsibleLintCatchesAMisspeltOption(t *testing.T) {
 
 func TestSanity(t *testing.T) {
 	t.Parallel()
-	ansible := stagedAnsible(t, newest)
+	ansible := stagedAnsible(t, usual)
 	// Without a version, it would try every Python on PATH, such as pyenv's stubs for those that are not active.
 	python := run(t, ansible, "python", "-c", "import sysconfig; print(sysconfig.get_python_version(), end='')").Output
 	args := []string{"sanity", "--local", "--python", python}
@@ -46,7 +46,7 @@ func TestSanity(t *testing.T) {
 
 func TestIntegration(t *testing.T) {
 	t.Parallel()
-	ansible, sim := stagedAnsible(t, newest), simulator(t)
+	ansible, sim := stagedAnsible(t, usual), simulator(t)
 	// A real cluster has guests and files of its own, here with the scenarios' names and an ID of the tests' range.
 	inUse := with(ansible, sim.Environ()...)
 	run(t, inUse, "ansible", "localhost", "-m", "idem.pve.vm", "-a", "name=web vmid=9000")

@@ -1,13 +1,12 @@
 # GNU General Public License v3.0+ (see LICENSE)
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Finds the Go program behind the modules: shipped in libexec/, or built from the sources on first use."""
+"""Finds the Go program behind the modules: shipped in libexec/, or on first use decompressed or built."""
 
 from __future__ import annotations
 
 import fcntl
 import functools
 import hashlib
-import json
 import os
 import shutil
 import subprocess
@@ -51,10 +50,10 @@ def find(platform: Platform) -> Path:
     if shipped.exists():
         return shipped
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    built = cache / "idem.pve" / "builds" / source_hash() / platform.file_name
-    if not built.exists():
-        _build(platform, built)
-    return built
+    cached = cache / "idem.pve" / "builds" / source_hash() / platform.file_name
+    if not cached.exists():
+        _add_to_cache(platform, cached)
+    return cached
 
 
 @functools.cache
@@ -71,51 +70,52 @@ def _sources() -> Iterator[str]:
     for name in os.listdir(ROOT):
         if name.endswith(".go") or name in ("go.mod", "go.sum", "galaxy.yml", "MANIFEST.json"):
             yield os.path.join(ROOT, name)
-    for top in ("modules", "internal", "pkg"):
+    for top in ("modules", "internal", "pkg", "scripts"):
         for folder, subfolders, names in os.walk(ROOT / top):
             subfolders[:] = [name for name in subfolders if name != "testdata"]
             yield from (os.path.join(folder, name) for name in names if not name.endswith("_test.go"))
 
 
-def _build(platform: Platform, target: Path) -> None:
+def _add_to_cache(platform: Platform, cached: Path) -> None:
+    cached.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Nothing but programs goes into that folder: Ansible takes any `name.suffix` there for the module.
+    with open(cached.parent.with_suffix(".lock"), "wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if cached.exists():  # another fork made it while this one waited
+            return
+        with tempfile.TemporaryDirectory(dir=cached.parent.parent) as scratch:
+            output = Path(scratch, cached.name)
+            compressed = ROOT / "libexec" / f"{platform.file_name}.xz"
+            if compressed.exists():
+                _decompress(compressed, output)
+            else:
+                _build(platform, output)
+            output.replace(cached)
+
+
+def _decompress(compressed: Path, output: Path) -> None:
+    import lzma  # some builds of Python lack it, and the common platforms need none
+
+    output.write_bytes(lzma.decompress(compressed.read_bytes()))
+    output.chmod(0o755)
+
+
+def _build(platform: Platform, output: Path) -> None:
     label = f"{platform.system}/{platform.architecture}"
-    go = shutil.which("go")
-    if go is None:
+    if shutil.which("go") is None:
         raise AnsibleActionFail(
             f"This copy of idem.pve has no program for {label}, and Go, which would build it, is not on PATH. "
             "Install Go on the controller, or install the collection from a release tarball that has this platform."
         )
-    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Nothing but programs goes into the target's folder: Ansible takes any `name.suffix` there for the module.
-    with open(target.parent.with_suffix(".lock"), "wb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if target.exists():  # another fork built it while this one waited
-            return
-        Display().display(f"Building idem.pve for {label}. This happens once and may take a few minutes.", stderr=True)
-        with tempfile.TemporaryDirectory(dir=target.parent.parent) as scratch:
-            output = Path(scratch, target.name)
-            flags = ["-trimpath", "-buildvcs=false", "-ldflags=-s -w", *_galaxy_overlay(Path(scratch))]
-            settings = {"GOOS": platform.system, "GOARCH": platform.architecture, "CGO_ENABLED": "0", "GOWORK": "off"}
-            build = subprocess.run(
-                [go, "build", *flags, "-o", str(output), "./modules/collection"],
-                cwd=ROOT,
-                env={**os.environ, **settings},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                check=False,
-            )
-            if build.returncode != 0:
-                raise AnsibleActionFail(f"Go could not build idem.pve for {label}:\n{build.stderr.strip()}")
-            output.replace(target)
-
-
-def _galaxy_overlay(scratch: Path) -> list[str]:
-    """The program embeds galaxy.yml for its version, and ansible-galaxy installs MANIFEST.json in its place."""
-    if (ROOT / "galaxy.yml").exists():
-        return []
-    version = json.loads((ROOT / "MANIFEST.json").read_bytes())["collection_info"]["version"]
-    galaxy, overlay = scratch / "galaxy.yml", scratch / "overlay.json"
-    galaxy.write_text(f"---\nversion: {version}\n", encoding="utf-8")
-    overlay.write_text(json.dumps({"Replace": {str(ROOT / "galaxy.yml"): str(galaxy)}}), encoding="utf-8")
-    return [f"-overlay={overlay}"]
+    Display().display(f"Building idem.pve for {label}. This happens once and may take a few minutes.", stderr=True)
+    build = subprocess.run(
+        ["/bin/sh", "scripts/build", str(output), "./modules/collection"],
+        cwd=ROOT,
+        env={**os.environ, "GOOS": platform.system, "GOARCH": platform.architecture, "GOWORK": "off"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if build.returncode != 0:
+        raise AnsibleActionFail(f"Go could not build idem.pve for {label}:\n{build.stderr.strip()}")

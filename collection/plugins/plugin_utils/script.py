@@ -40,6 +40,22 @@ _REPORT = """
 printf '%s\\n' "{marker} ready $program"
 """
 
+_RUN_STOPPABLE = """
+{command} &
+echo $! >"$folder/{run_id}.pid"
+wait $!; status=$?; rm -f "$folder/{run_id}.pid"; exit $status
+"""
+
+_STOP = """
+pid=$(cat "$folder/{run_id}.pid") && kill -TERM "$pid" || exit
+waited=0
+while kill -0 "$pid"; do
+  [ $((waited += 1)) -le {grace_seconds} ] || {{ kill -KILL "$pid"; break; }}
+  sleep 1
+done
+exit
+"""
+
 
 class Report(NamedTuple):
     """What the script said. The status is empty if it never started."""
@@ -57,9 +73,24 @@ def locate(bases: Sequence[str], version: str, upload: str | None) -> str:
 
 
 def run(arguments: str, environment: Mapping[str, str]) -> str:
-    """Returns the lines that follow `locate` to run the program. `export` and `printf` are built into the shell."""
+    """Returns the lines that follow `locate` to run the program."""
+    return _command(arguments, environment) + "\nexit\n"
+
+
+def run_stoppable(arguments: str, environment: Mapping[str, str], run_id: str) -> str:
+    """Is like `run`, and leaves the process ID where `stop` finds it."""
+    return _RUN_STOPPABLE.format(command=_command(arguments, environment), run_id=run_id)
+
+
+def stop(run_id: str, grace_seconds: int) -> str:
+    """Returns the lines that follow `locate` to send a run SIGTERM and wait for its end."""
+    return _STOP.format(run_id=run_id, grace_seconds=grace_seconds)
+
+
+def _command(arguments: str, environment: Mapping[str, str]) -> str:
+    """`export` and `printf` are built into the shell, so no process has a secret among its arguments."""
     exports = "".join(f"export {quote(f'{name}={value}')}; " for name, value in environment.items())
-    return f'printf %s {quote(arguments)} | (set -- "$program"; {exports}exec "$1" -)\nexit\n'
+    return f'printf %s {quote(arguments)} | (set -- "$program"; {exports}exec "$1" -)'
 
 
 def launcher(program: str) -> str:
