@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"regexp"
 	"slices"
-	"time"
 	"unicode/utf8"
 
 	"idem.pve/internal/file/source"
@@ -15,264 +13,240 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// compare holds the stored file, which may be nil, against the source.
-func (r *run) compare(ctx context.Context, file *stored) (verdict, error) {
-	if file != nil && r.compared != nil && *file == *r.compared && r.contentType != snippets {
-		return r.comparison, nil
-	}
-	v, err := r.compareAnew(ctx, file)
-	if err == nil {
-		r.compared, r.comparison = file, v
-	}
-	return v, err
+// A comparer finds out whether the stored file equals the source, by the cheapest means that tells.
+type comparer struct {
+	task     *task
+	storage  *storageAPI
+	cache    storageCache
+	node     *nodeFiles
+	source   *sourceReader
+	warnings *warnings
+
+	lastFile   *storedFile
+	lastResult comparison
 }
 
-func (r *run) compareAnew(ctx context.Context, file *stored) (verdict, error) {
-	different := verdict{by: byName, size: -1}
+// compare holds the stored file, which may be nil, against the source. It keeps its last result while the file's size and ctime
+// stay the same, except for a snippet, which is cheap to hash and often rewritten within a second.
+func (c *comparer) compare(ctx context.Context, file *storedFile) (comparison, error) {
+	if file != nil && c.lastFile != nil && *file == *c.lastFile && c.task.contentType != snippets {
+		return c.lastResult, nil
+	}
+	result, err := c.compareAnew(ctx, file)
+	if err == nil {
+		c.lastFile, c.lastResult = file, result
+	}
+	return result, err
+}
+
+func (c *comparer) forget() { c.lastFile = nil }
+
+func (c *comparer) compareAnew(ctx context.Context, file *storedFile) (comparison, error) {
+	different := comparison{by: byName, size: -1}
 	switch {
-	case r.unknownContent:
+	case c.task.unknownContent:
+		return comparison{by: byName, size: -1, unread: true}, nil
+	case c.task.source == nil && file != nil:
+		origins := c.cache.load(file).Origins
+		return comparison{by: byName, size: -1, same: c.task.from != fromOCI || origins == nil || slices.Contains(origins, c.task.origin())}, nil
+	case c.task.source == nil:
 		return different, nil
-	case r.source == nil && file != nil:
-		origins := r.recall(file).Origins
-		return verdict{by: byName, size: -1, same: r.from != "oci" || origins == nil || slices.Contains(origins, r.identity())}, nil
-	case r.source == nil:
-		return different, nil
-	case r.source.Direct(), r.contentType == snippets && r.source.Checksum == "":
-		return r.compareBytes(ctx, file, false)
-	case r.source.URL == nil:
-		return r.comparePacked(ctx, file)
-	case file == nil && r.contentType == snippets:
-		return r.compareBytes(ctx, nil, false)
+	case c.task.source.Direct(), c.task.contentType == snippets && c.task.source.Checksum == "":
+		return c.compareBytes(ctx, file, false)
+	case c.task.source.URL == nil:
+		return c.comparePacked(ctx, file)
+	case file == nil && c.task.contentType == snippets:
+		return c.compareBytes(ctx, nil, false)
 	case file == nil:
 		return different, nil
-	case r.source.Checksum != "":
-		return r.comparePinnedURL(ctx, file)
+	case c.task.source.Checksum != "":
+		return c.compareURLByChecksum(ctx, file)
 	}
-	return r.compareURL(ctx, file)
+	return c.compareURL(ctx, file)
 }
 
-// compareBytes reads the whole source. If suspect is set, there is a sign that it changed, so that an equal size is not enough.
-func (r *run) compareBytes(ctx context.Context, file *stored, suspect bool) (verdict, error) {
-	payload, err := r.load(ctx)
+// compareBytes reads the whole source. If likelyChanged is set, an equal size is not enough.
+func (c *comparer) compareBytes(ctx context.Context, file *storedFile, likelyChanged bool) (comparison, error) {
+	payload, err := c.source.load(ctx)
 	if err != nil {
-		return verdict{}, err
+		return comparison{}, err
 	}
-	if err := r.checkPayload(ctx, payload); err != nil {
-		return verdict{}, err
-	}
-	v := verdict{by: byName, size: payload.Size}
+	result := comparison{by: byName, size: payload.Size}
 	if file == nil {
-		return v, nil
+		return result, nil
 	}
-	if v.by = bySize; file.Size != payload.Size {
-		return v, nil
+	if result.by = bySize; file.Size != payload.Size {
+		return result, nil
 	}
-	if v.have = r.recall(file).Digest(source.Quick); v.have == "" {
-		if v.have, err = r.storedDigest(ctx, file, suspect); err != nil || v.have == "" {
-			v.same = !suspect
-			return v, err
+	if result.have = source.Find(c.cache.load(file).Digests, source.Quick); result.have == "" {
+		if result.have, err = c.storedDigest(ctx, file, likelyChanged); err != nil || result.have == "" {
+			result.same = !likelyChanged
+			return result, err
 		}
 	}
-	if v.want, err = payload.Digest(ctx, v.have.Algorithm()); err != nil {
-		return v, err
+	if result.want, err = payload.Digest(ctx, result.have.Algorithm()); err != nil {
+		return result, err
 	}
-	if v.by, v.same = byChecksum, v.have == v.want; v.same {
-		r.learn(file, v.have, r.origins()...)
+	if result.by, result.same = byChecksum, result.have == result.want; result.same {
+		c.cache.learn(file, result.have, c.source.origins()...)
 	}
-	return v, nil
+	return result, nil
 }
 
-// comparePacked spares the unpacking of a local file that is known to give the stored one.
-func (r *run) comparePacked(ctx context.Context, file *stored) (verdict, error) {
-	sum, err := r.packedSum.get(func() (source.Digest, error) { return r.source.Sum(ctx) })
+// comparePacked does not unpack a local file that is known to give the stored one.
+func (c *comparer) comparePacked(ctx context.Context, file *storedFile) (comparison, error) {
+	origin, err := c.source.packedOrigin(ctx)
 	if err != nil || file == nil {
-		return verdict{by: byName, size: -1}, err
+		return comparison{by: byName, size: -1}, err
 	}
-	origins := r.recall(file).Origins
-	if slices.Contains(origins, source.Fingerprint(string(sum))) {
-		return verdict{same: true, by: byChecksum, size: file.Size}, nil
+	origins := c.cache.load(file).Origins
+	if slices.Contains(origins, origin) {
+		return comparison{same: true, by: byChecksum, size: file.Size}, nil
 	}
-	return r.compareBytes(ctx, file, origins != nil)
+	return c.compareBytes(ctx, file, origins != nil)
 }
 
-// comparePinnedURL leaves the URL alone if the task's checksum tells enough.
-func (r *run) comparePinnedURL(ctx context.Context, file *stored) (verdict, error) {
-	origins := r.recall(file).Origins
-	if slices.Contains(origins, r.identity()) {
-		return verdict{same: true, by: byChecksum, size: file.Size}, nil
+// compareURLByChecksum leaves the URL alone if the task's checksum tells enough.
+func (c *comparer) compareURLByChecksum(ctx context.Context, file *storedFile) (comparison, error) {
+	origins := c.cache.load(file).Origins
+	if slices.Contains(origins, c.task.origin()) {
+		return comparison{same: true, by: byChecksum, size: file.Size}, nil
 	}
-	if r.source.Packing != "" { // the checksum says nothing of the unpacked file
-		v, err := r.compareBytes(ctx, file, origins != nil)
+	if c.task.source.Packing != "" { // the checksum says nothing of the unpacked file
+		result, err := c.compareBytes(ctx, file, origins != nil)
 		if origins == nil {
-			return r.orByName(v, err)
+			return c.keepIfUnavailable(result, err)
 		}
-		return v, err
+		return result, err
 	}
-	have, err := r.storedDigest(ctx, file, false)
+	have, err := c.storedDigest(ctx, file, false)
 	switch {
 	case err != nil:
-		return verdict{}, err
+		return comparison{}, err
 	case have != "":
-		return verdict{same: have == r.source.Checksum, by: byChecksum, size: -1, have: have, want: r.source.Checksum}, nil
-	case r.fromIndex(r.names[0]):
-		return verdict{same: true, by: byName, size: -1}, nil
+		return comparison{same: have == c.task.source.Checksum, by: byChecksum, size: -1, have: have, want: c.task.source.Checksum}, nil
+	case c.task.isIndexName(c.task.names[0]):
+		return comparison{same: true, by: byName, size: -1}, nil
 	}
-	return r.compareURL(ctx, file)
+	return c.compareURL(ctx, file)
 }
 
 // compareURL downloads the source only on a sign that it is not what it was.
-func (r *run) compareURL(ctx context.Context, file *stored) (verdict, error) {
-	origins := r.recall(file).Origins
-	moved := origins != nil && !slices.Contains(origins, r.identity())
-	meta, err := r.metadata(ctx)
+func (c *comparer) compareURL(ctx context.Context, file *storedFile) (comparison, error) {
+	origins := c.cache.load(file).Origins
+	otherURL := origins != nil && !slices.Contains(origins, c.task.origin())
+	meta, err := c.source.metadata(ctx)
 	if err != nil {
-		if moved {
-			return verdict{}, err
+		if otherURL {
+			return comparison{}, err
 		}
-		return r.orByName(verdict{}, err)
+		return c.keepIfUnavailable(comparison{}, err)
 	}
-	v := verdict{same: true, by: byName, size: -1}
-	if meta.Size >= 0 && r.source.Packing == "" {
-		v.by, v.size = bySize, meta.Size
+	result := comparison{same: true, by: byName, size: -1}
+	if meta.Size >= 0 && c.task.source.Packing == "" {
+		result.by, result.size = bySize, meta.Size
 	}
-	otherSize := file.Size == 0 || v.by == bySize && v.size != file.Size
-	switch known := !moved && slices.Contains(origins, meta.Edition); {
-	case known && otherSize: // the copy is cut short, or the server is wrong about the size
-		return r.compareBytes(ctx, file, true)
-	case known:
+	otherSize := file.Size == 0 || result.by == bySize && result.size != file.Size
+	switch sameEdition := !otherURL && slices.Contains(origins, meta.Edition); {
+	case sameEdition && otherSize: // the copy is cut short, or the server is wrong about the size
+		return c.compareBytes(ctx, file, true)
+	case sameEdition:
 	case otherSize:
-		v.same = false
+		result.same = false
 	case meta.Edition == "": // only the node reaches the server
-		v.same = !moved
+		result.same = !otherURL
 	case origins != nil, meta.Modified.Unix() > file.CTime:
-		return r.compareBytes(ctx, file, true)
+		return c.compareBytes(ctx, file, true)
 	}
-	return v, nil
+	return result, nil
 }
 
-// orByName keeps a stored file whose URL has died, as old releases' do.
-func (r *run) orByName(v verdict, err error) (verdict, error) {
-	if !isUnavailable(err) || r.force || errors.Is(err, context.Canceled) {
-		return v, err
+// keepIfUnavailable keeps a stored file whose URL has died, as that of an old release does.
+func (c *comparer) keepIfUnavailable(result comparison, err error) (comparison, error) {
+	if !isUnavailable(err) || c.task.force || errors.Is(err, context.Canceled) {
+		return result, err
 	}
-	r.warnf("%v; the stored file is kept, compared by name alone", err)
-	return verdict{same: true, by: byName, size: -1}, nil
+	c.warnings.addf("%result; the stored file is kept, compared by name alone", err)
+	return comparison{same: true, by: byName, size: -1}, nil
 }
 
 // storedDigest returns the stored file's digest by the cheapest means that has it, or "".
-func (r *run) storedDigest(ctx context.Context, file *stored, insist bool) (source.Digest, error) {
-	algorithm := r.source.Algorithm()
-	if r.contentType == snippets {
-		return r.hashOnNode(ctx, file)
+// PVE's own hash shows in its task log, so it is the last resort, and only for a task with a checksum unless asked.
+func (c *comparer) storedDigest(ctx context.Context, file *storedFile, evenWithoutChecksum bool) (source.Digest, error) {
+	algorithm := c.task.source.Algorithm()
+	if c.task.contentType == snippets {
+		return c.node.hash(ctx, file, algorithm)
 	}
-	digest := r.recall(file).Digest(algorithm)
+	digest := source.Find(c.cache.load(file).Digests, algorithm)
 	if digest != "" {
 		return digest, nil
 	}
 	var err error
-	if r.hasShell() {
-		if digest, err = r.hashOnNode(ctx, file); err != nil {
-			r.warnf("cannot hash %s on the node: %v", file.volume, err)
+	if c.node.node().Offered() {
+		if digest, err = c.node.hash(ctx, file, algorithm); err != nil {
+			c.warnings.addf("cannot hash %s on the node: %result", file.volume, err)
 		}
 	}
-	if digest == "" && !r.env.Check && (insist || r.source.Checksum != "") {
-		if digest, err = r.hashByPVE(ctx, file); err != nil {
+	if digest == "" && !c.storage.env.Check && (evenWithoutChecksum || c.task.source.Checksum != "") {
+		if digest, err = c.hashByPVE(ctx, file); err != nil {
 			return "", err
 		}
 	}
-	r.learn(file, digest)
+	c.cache.learn(file, digest)
 	return digest, nil
 }
 
-var reportedHash = regexp.MustCompile(`checksum miss?match: got '([0-9a-fA-F]+)'`)
-
 // hashByPVE asks for a download onto the stored file. PVE never overwrites; it hashes the file and says what it got.
 // The URL has no host, so nothing is fetched even if the file has just gone.
-func (r *run) hashByPVE(ctx context.Context, file *stored) (source.Digest, error) {
-	name, guess := fileName(file.volume), r.source.Checksum
+func (c *comparer) hashByPVE(ctx context.Context, file *storedFile) (source.Digest, error) {
+	name, guess := fileName(file.volume), c.task.source.Checksum
 	if guess == "" {
-		guess = r.payload.value.Known()
+		guess = c.source.payload.value.Known()
 	}
-	call := pve.Call{Method: http.MethodPost, Path: r.storagePath("download-url"), Params: pve.Params{
-		"url": "http:///only-to-compare", "content": r.contentType, "filename": name,
+	call := pve.Call{Method: http.MethodPost, Path: c.storage.path("download-url"), Params: pve.Params{
+		"url": "http:///only-to-compare", "content": c.task.contentType, "filename": name,
 		"checksum-algorithm": guess.Algorithm(), "checksum": guess.Hex(),
 	}}
-	if r.fromIndex(name) { // it does the same with fewer privileges
-		call = r.fetchCall(name)
+	if c.task.isIndexName(name) { // the appliance download does the same with fewer privileges
+		call = downloadCall(c.task, c.storage, name)
 	}
 	err := persist(ctx, func() error {
-		_, err := r.env.Client.Do(ctx, call)
+		_, err := c.storage.env.Client.Do(ctx, call)
 		return err
-	}, transient)
+	}, func(err error) bool {
+		return slices.Contains([]pve.Kind{pve.Unsent, pve.Uncertain, pve.Busy}, pve.KindOf(err))
+	})
 	switch failure, ok := errors.AsType[*pve.Error](err); {
 	case err == nil:
 		return guess, nil
 	case !ok || failure.Kind != pve.Denied && failure.Kind != pve.Other:
 		return "", err
-	case reportedHash.MatchString(failure.Message):
-		return source.ParseDigest(reportedHash.FindStringSubmatch(failure.Message)[1])
+	case pve.FoundChecksum(err) != "":
+		return source.ParseDigest(pve.FoundChecksum(err))
 	case failure.Kind == pve.Denied:
-		r.warnf("checksum: %s could not be hashed, so it is compared less precisely; grant Datastore.AllocateTemplate on /storage/%s and "+
-			"Sys.AccessNetwork on /nodes/%s, or set ssh_host", file.volume, r.storage, r.node)
+		c.warnings.addf("checksum: %s could not be hashed, so it is compared less precisely; grant Datastore.AllocateTemplate on /storage/%s and "+
+			"Sys.AccessNetwork on /nodes/%s, or set ssh_host", file.volume, c.task.storage, c.task.node)
 	default:
-		r.warnf("checksum: %s could not be hashed, so it is compared less precisely: %v", file.volume, err)
+		c.warnings.addf("checksum: %s could not be hashed, so it is compared less precisely: %result", file.volume, err)
 	}
 	return "", nil
-}
-
-// origins are the fingerprints under which the source, as it is now, can be recognised without reading it.
-func (r *run) origins() []string {
-	origins := []string{r.identity(), r.seenByUs.value.Edition}
-	if r.packedSum.value != "" {
-		origins = append(origins, source.Fingerprint(string(r.packedSum.value)))
-	}
-	return slices.DeleteFunc(origins, func(origin string) bool { return origin == "" })
-}
-
-// Mirrors each have their own validators, so a file may have several origins.
-const maxOrigins = 16
-
-// learn notes what was found out about a stored file, unless another write could still get the same ctime.
-func (r *run) learn(file *stored, digest source.Digest, origins ...string) {
-	if r.contentType == snippets || digest == "" {
-		return
-	}
-	entry := r.recall(file)
-	known := len(entry.Digests) + len(entry.Origins)
-	if known == 0 && time.Since(time.Unix(file.CTime, 0)) < 2*time.Second {
-		return
-	}
-	entry.Digests, entry.Origins = union(entry.Digests, digest), union(entry.Origins, origins...)
-	if len(entry.Digests)+len(entry.Origins) > known {
-		entry.Origins = entry.Origins[max(0, len(entry.Origins)-maxOrigins):]
-		_ = r.record(file, entry) // the next run can find it out again
-	}
-}
-
-func union[T comparable](list []T, more ...T) []T {
-	for _, item := range more {
-		if !slices.Contains(list, item) {
-			list = append(list, item)
-		}
-	}
-	return list
 }
 
 const maxDiffSize = 256 << 10
 
 // textChange returns a snippet's edit, or nil if either side is no text or too long to show.
-func (r *run) textChange(ctx context.Context, file *stored) (*idem.Change, error) {
-	payload, err := r.load(ctx)
+func (c *comparer) textChange(ctx context.Context, file *storedFile) (*idem.Change, error) {
+	payload, err := c.source.load(ctx)
 	if err != nil || payload.Size == 0 || payload.Size > maxDiffSize || file != nil && file.Size > maxDiffSize {
 		return nil, err
 	}
-	after, err := payload.Head(ctx, maxDiffSize)
+	after, err := payload.Head(maxDiffSize)
 	if err != nil {
 		return nil, err
 	}
 	var before []byte
 	if file != nil {
-		if before, err = r.readSnippet(ctx); err != nil {
+		if before, err = c.node.read(ctx, file); err != nil {
 			return nil, err
 		}
 	}

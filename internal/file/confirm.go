@@ -8,123 +8,100 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"idem.pve/internal/file/cache"
 	"idem.pve/internal/file/source"
 	"idem.pve/pkg/pve"
 )
 
-// A write is an attempt to store the file that has succeeded, or may have.
+// A write is an attempt to store the file.
 type write struct {
-	size   int64         // -1 if unknown
-	digest source.Digest // where known
-	sure   bool
-	over   *stored // the file that was there before
-	noted  bool    // it is in the cache
+	size      int64         // -1 if unknown
+	digest    source.Digest // where known
+	over      *storedFile   // the file that was there before
+	uncertain bool          // the reply was lost
 }
 
-func (r *run) note(attempt *write, succeeded, unsure bool) {
-	if succeeded || unsure {
-		attempt.sure, attempt.over = succeeded, r.compared
-		r.write = attempt
+func (w *writer) record(attempt write, err error) {
+	if attempt.uncertain = pve.KindOf(err) == pve.Uncertain; err == nil || attempt.uncertain {
+		w.last = &attempt
 	}
 }
 
-func (w *write) fits(file *stored) bool { return file != nil && (w.size < 0 || w.size == file.Size) }
+func (w *write) fits(file *storedFile) bool {
+	return file != nil && (w.size < 0 || w.size == file.Size)
+}
+
+// originalIsGone reports whether the file that the task first saw has since been replaced, by this task or another.
+// Size and ctime may not show that, but a task deletes the spare, which all share, only at the end of its swap.
+func (w *writer) originalIsGone(original *storedFile, s state, files listing) bool {
+	changed := s.file == nil || original == nil || *s.file != *original
+	return w.sawGap || changed || w.madeSpare && files[fileName(s.spare)] == nil
+}
+
+// confirm sets s.written if the listed file is the one that this run stored. It fails if a write has left something else.
+func (w *writer) confirm(ctx context.Context, s *state, files listing) error {
+	if file := files[w.downloaded]; w.source.isIncomplete(file) { // stop before it takes the place of a good copy
+		return fmt.Errorf("%s: the node got only %d bytes of %s, so %s is incomplete; run the task again, which replaces it",
+			w.task.from, file.Size, w.task.label(), file.volume)
+	}
+	last := w.last
+	if last == nil || last.uncertain && (!last.fits(s.file) || last.over != nil && *last.over == *s.file) {
+		return nil
+	}
+	if !last.fits(s.file) {
+		if err := w.awaitListing(ctx, s); err != nil {
+			return err
+		}
+	}
+	s.written, s.comparison = true, comparison{same: true, by: byName, size: s.file.Size}
+	if last.digest != "" {
+		s.comparison.by = byChecksum
+	} else if seen := w.source.seenByNode; seen.done && seen.value.size == s.file.Size {
+		s.comparison.by = bySize
+	}
+	return nil
+}
 
 var errUnlisted = errors.New("not listed")
 
-// confirmWrite reports whether the listed file is the one that this run stored, and if so remembers it.
-func (r *run) confirmWrite(ctx context.Context, l *live) (bool, error) {
-	w := r.write
-	if w == nil || !w.sure && (!w.fits(l.file) || w.over != nil && *w.over == *l.file) {
-		return false, nil
-	}
-	if !w.fits(l.file) {
-		// A parallel task's upload of the same file empties it for a moment, and its swap removes it for a while.
-		err := persist(ctx, func() error {
-			r.awaitRivals(ctx)
-			listed, err := r.list(ctx)
-			if l.file = listed[r.names[0]]; err == nil && !w.fits(l.file) {
-				return errUnlisted
-			}
-			return err
-		}, func(err error) bool { return errors.Is(err, errUnlisted) && (l.file != nil || r.swapping) })
-		if errors.Is(err, errUnlisted) {
-			err = r.unlisted(l)
+// awaitListing waits for the written file to show in s.file. An upload of the same file from another machine
+// empties it for a moment, and a swap removes it for a while.
+func (w *writer) awaitListing(ctx context.Context, s *state) error {
+	name := w.task.names[0]
+	err := persist(ctx, func() error {
+		if w.swapping {
+			w.storage.awaitDownloads(ctx, name)
 		}
-		if err != nil {
-			return false, err
+		files, err := w.storage.list(ctx)
+		if s.file = files[name]; err == nil && !w.last.fits(s.file) {
+			return errUnlisted
 		}
+		return err
+	}, func(err error) bool { return errors.Is(err, errUnlisted) && (s.file != nil || w.swapping) })
+	if !errors.Is(err, errUnlisted) {
+		return err
 	}
-	l.verdict = verdict{same: true, by: byName, size: l.file.Size}
-	if w.digest != "" {
-		l.verdict.by = byChecksum
-	} else if r.seenByNode.value == l.file.Size && r.seenByNode.done {
-		l.verdict.by = bySize
-	}
-	if !w.noted && r.contentType != snippets {
-		w.noted = true
-		r.remember(l.file, w.digest)
-	}
-	return true, nil
-}
-
-func (r *run) unlisted(l *live) error {
 	hint := "check whether something else changes or removes it"
-	if r.contentType == snippets {
+	if w.task.contentType == snippets {
 		hint = "check that ssh_host is that node, and that the storage is mounted there"
 	}
-	if l.file == nil {
-		return fmt.Errorf("the file was written, but node %s does not list %s; %s", r.node, l.volume, hint)
+	if s.file == nil {
+		return fmt.Errorf("the file was written, but node %s does not list %s; %s", w.task.node, s.volume, hint)
 	}
-	return fmt.Errorf("%d bytes were written, but node %s lists %s with %d; %s", r.write.size, r.node, l.volume, l.file.Size, hint)
-}
-
-func (r *run) remember(file *stored, digest source.Digest) {
-	entry := cache.Entry{Stamp: file.Stamp, Origins: r.origins()}
-	if digest != "" {
-		entry.Digests = []source.Digest{digest}
-	}
-	if err := r.record(file, entry); err != nil {
-		r.warnf("cannot remember what %s holds, so an edit that keeps its size may go unnoticed: %v; "+
-			"set IDEM_PVE_CACHE_DIR to a writable folder", file.volume, err)
-		return
-	}
-	// The ctime's second has begun, so it is over within one. If the clocks agree we can tell when.
-	const slack = 50 * time.Millisecond
-	left := time.Until(time.Unix(file.CTime+1, 0))
-	if left > time.Second || left < -time.Second {
-		left = time.Second
-	}
-	r.settles = time.Now().Add(left + slack)
-}
-
-// outwaitStamp returns once the second of our write is over. PVE lists whole seconds, so whatever
-// overwrote the file right after this task could otherwise pass for what the cache remembers.
-func (r *run) outwaitStamp(ctx context.Context) {
-	select {
-	case <-time.After(time.Until(r.settles)):
-	case <-ctx.Done():
-	}
+	return fmt.Errorf("%d bytes were written, but node %s lists %s with %d; %s", w.last.size, w.task.node, s.volume, s.file.Size, hint)
 }
 
 const patience = 10 * time.Second
 
 // persist repeats a call that changes nothing while it fails in a way that may pass.
-func persist(ctx context.Context, call func() error, passing func(error) bool) error {
+func persist(ctx context.Context, call func() error, mayPass func(error) bool) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval = 25 * time.Millisecond
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := call()
-		if err != nil && !passing(err) {
+		if err != nil && !mayPass(err) {
 			err = backoff.Permanent(err)
 		}
 		return struct{}{}, err
 	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(patience))
 	return err
-}
-
-func transient(err error) bool {
-	kind := pve.KindOf(err)
-	return kind == pve.Unsent || kind == pve.Uncertain || kind == pve.Busy
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"idem.pve/internal/file/node"
 	"idem.pve/internal/module"
+	"idem.pve/internal/nodefs"
 	"idem.pve/internal/option"
 	"idem.pve/pkg/pve"
 	"idem.pve/tests/pvesim"
@@ -36,8 +36,8 @@ func runTask(t *testing.T, sim *pvesim.Sim, env module.Env, raw map[string]any) 
 
 func TestOnTheNodeNoSSHIsNeeded(t *testing.T) {
 	t.Setenv("IDEM_PVE_CACHE_DIR", t.TempDir())
-	runsOn = func(name string) bool { return name == "pve1" }
-	defer func() { runsOn = node.RunsOn }()
+	defer func(usual func(string) bool) { nodefs.RunsOn = usual }(nodefs.RunsOn)
+	nodefs.RunsOn = func(name string) bool { return name == "pve1" }
 	sim, root := pvesim.New(t, pvesim.Options{}), t.TempDir()
 	_, err := sim.Call("POST", "/storage", map[string]string{"storage": "here", "type": "dir", "path": root, "content": "iso,snippets"})
 	require.NoError(t, err)

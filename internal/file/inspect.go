@@ -2,11 +2,11 @@ package file
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
 	"idem.pve/internal/file/source"
+	"idem.pve/pkg/pve"
 )
 
 // PVE takes any bytes for an ISO image, a template or a raw disk. The checks here refuse those that plainly
@@ -14,12 +14,13 @@ import (
 
 const unpackFirst = "unpack it first, and give the image in it as src"
 
-// checkContent judges the first bytes of what would be stored under name.
-func (r *run) checkContent(name string, head []byte) error {
-	if r.contentType == snippets {
+// checkContent judges the first bytes of what would be stored.
+func (t *task) checkContent(head []byte) error {
+	name := t.names[0]
+	if t.contentType == snippets {
 		return nil
 	}
-	if err := r.checkKind(name, head); err != nil {
+	if err := t.checkIsImage(head); err != nil {
 		return err
 	}
 	format, named := source.ImageFormat(head), extensionOf(name)
@@ -30,68 +31,44 @@ func (r *run) checkContent(name string, head []byte) error {
 		format, name, strings.TrimSuffix(name, named.suffix))
 }
 
-func (r *run) checkKind(name string, head []byte) error {
+// checkIsImage refuses an empty file, a server's error and an archive.
+func (t *task) checkIsImage(head []byte) error {
 	const rebuild = "check the download or build that made it"
-	archive, suffix := source.Archive(head), extensionOf(name).suffix
+	archive, suffix := source.Archive(head), extensionOf(t.names[0]).suffix
+	document := source.DocumentIn(head)
 	switch _, packing := source.CutPacking(archive); {
 	case len(head) == 0:
-		return fmt.Errorf("%s: %s is empty; %s", r.from, r.label(), rebuild)
-	case source.IsWebPage(head):
-		return fmt.Errorf("%s: %s is a web page; %s", r.from, r.label(), rebuild)
-	case archive == "", r.contentType == vztmpl, suffix == ".ova", suffix == ".img": // initrd.img is an archive
+		return fmt.Errorf("%s: %s is empty; %s", t.from, t.label(), rebuild)
+	case document == source.WebPage, document != "" && t.from != fromContent: // text in the task is no accident
+		return fmt.Errorf("%s: %s is %s; %s", t.from, t.label(), document, rebuild)
+	case archive == "", t.contentType == vztmpl, suffix == ".ova", suffix == ".img": // initrd.img is an archive
 		return nil
-	case packing != "" && r.source.Packing == "":
+	case packing != "" && t.source.Packing == "":
 		return fmt.Errorf("%s: %s is packed as %s, which no guest can read; set name: %s%s to have it unpacked",
-			r.from, r.label(), packing[1:], r.given, packing)
+			t.from, t.label(), packing[1:], t.given, packing)
 	}
-	return fmt.Errorf("%s: %s is a %s archive, which no guest can read; %s", r.from, r.label(), archive[1:], unpackFirst)
+	return fmt.Errorf("%s: %s is a %s archive, which no guest can read; %s", t.from, t.label(), archive[1:], unpackFirst)
 }
 
-func (r *run) checkPayload(ctx context.Context, payload *source.Payload) error {
-	head, err := payload.Head(ctx, source.HeadSize)
-	if err != nil {
-		return err
+// checkVersion refuses what this PVE release cannot store.
+func (t *task) checkVersion(ctx context.Context, client *pve.Client) error {
+	found := extension{suffix: ".img", since: diskImportSince}
+	if len(t.names) == 1 {
+		found = extensionOf(t.names[0])
 	}
-	return r.checkContent(r.names[0], head)
-}
-
-func (r *run) readHead(ctx context.Context) ([]byte, error) {
-	return r.head.get(func() ([]byte, error) { return r.source.Head(ctx) })
-}
-
-// inspect looks at a source that is yet to be read: in check mode, or if the node fetches it, there is no later chance.
-func (r *run) inspect(ctx context.Context) error {
-	if r.source == nil || r.from == "appliance" || r.unknownContent || r.payload.done {
+	if t.contentType == snippets || t.names == nil || found.since == "" {
 		return nil
 	}
-	if r.source.URL != nil {
-		published, _ := source.CutPacking(r.source.URL.Path())
-		if r.source.Checksum != "" && extensionOf(published) == extensionOf(r.names[0]) {
-			return nil // the publisher's name and the checksum vouch for it
-		}
-		if _, err := r.askServer(ctx); err != nil {
-			return nil //nolint:nilerr // only the node reaches it
-		}
-	}
-	switch head, err := r.readHead(ctx); {
-	case err == nil:
-		return r.checkContent(r.names[0], head)
-	case errors.Is(err, source.ErrWebPage):
+	version, err := client.Version(ctx)
+	switch {
+	case err != nil || version.AtLeast(found.since):
 		return err
+	case t.from == fromOCI:
+		return fmt.Errorf("oci: needs PVE %s or later, and this is %s; upgrade PVE, or use appliance", found.since, version)
+	case found.since == diskImportSince:
+		return fmt.Errorf("content_type: a disk image as import content needs PVE %s or later, and this is %s; upgrade PVE, "+
+			"or store it as iso under a name that ends in .img, and import it by its path with a root@pam login", found.since, version)
 	}
-	return nil // the transfer will tell, and tries again where that helps
-}
-
-// incomplete reports whether a download by the node, which no checksum vouches for, is less than the source.
-func (r *run) incomplete(file *stored) bool {
-	return file != nil && r.source != nil && r.source.Checksum == "" && file.Size < max(1, r.seenByNode.value)
-}
-
-// checkFetched stops the run after such a download, before it can take the place of a good copy.
-func (r *run) checkFetched(listed listing) error {
-	if file := listed[r.fetched]; r.incomplete(file) {
-		return fmt.Errorf("%s: the node got only %d bytes of %s, so %s is incomplete; run the task again, which replaces it",
-			r.from, file.Size, r.label(), file.volume)
-	}
-	return nil
+	return fmt.Errorf("content_type: a %s file as %s content needs PVE %s or later, and this is %s; upgrade PVE, or use another format",
+		found.suffix, t.contentType, found.since, version)
 }

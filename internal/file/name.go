@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"idem.pve/internal/file/source"
+	"idem.pve/pkg/pve"
 )
 
 // The content types, as PVE calls them.
@@ -17,6 +18,8 @@ const (
 	importable = "import"
 	snippets   = "snippets"
 )
+
+var contentTypes = []string{iso, vztmpl, importable, snippets}
 
 // PVE takes 255 characters, and adds some for its temporary files.
 const maxNameLength = 220
@@ -64,18 +67,29 @@ func normalize(name string) string {
 	}, name)
 }
 
-// losesLetters reports whether normalize takes away what may be all that tells this name from another.
+// losesLetters reports whether the name has letters outside ASCII, which normalize turns into the same _.
 func losesLetters(name string) bool {
 	return strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII })
 }
 
-// mayBePage reports whether a snippet's name allows for markup.
-func mayBePage(name string) bool {
-	return slices.Contains([]string{".html", ".htm", ".xml"}, strings.ToLower(path.Ext(name)))
+func fileName(volume pve.VolumeID) string {
+	_, name, _ := strings.Cut(volume.Name(), "/")
+	return name
 }
 
-// inferContentType returns "" if the name does not tell. A name without an extension is a snippet's if bare is set.
-func inferContentType(name string, bare bool) string {
+// unwantedInSnippet returns the replies to a URL that cannot be a snippet of this name. JSON always can.
+func unwantedInSnippet(name string) []source.Document {
+	switch strings.ToLower(path.Ext(name)) {
+	case ".html", ".htm", ".xml":
+		return nil
+	case ".yml", ".yaml", ".json", ".ign", ".bu", ".sh":
+		return []source.Document{source.WebPage, source.XML}
+	}
+	return []source.Document{source.WebPage}
+}
+
+// inferContentType returns "" if the name does not tell. A name without an extension is a snippet's if bareIsSnippet is set.
+func inferContentType(name string, bareIsSnippet bool) string {
 	found := extensionOf(name)
 	if stem, _ := source.CutPacking(name); found.contentType == "" {
 		found = extensionOf(stem)
@@ -85,7 +99,7 @@ func inferContentType(name string, bare bool) string {
 		return ""
 	case found.contentType != "":
 		return found.contentType
-	case slices.Contains(snippetExtensions, suffix), bare && suffix == "":
+	case slices.Contains(snippetExtensions, suffix), bareIsSnippet && suffix == "":
 		return snippets
 	}
 	return ""
@@ -128,8 +142,8 @@ func storedNames(name, contentType string) ([]string, error) {
 
 const sparePrefix = "idem-spare-"
 
-// spareName is where a download waits while the file that it replaces is removed. It depends on the source,
-// so that the spare of a killed run is taken for a good copy only by the same task.
+// spareName names the second copy in a swap. It depends on the source, so that the spare of a killed run
+// is taken for a good copy only by the same task.
 func spareName(name, origin string) string {
 	return sparePrefix + source.Fingerprint(origin)[:8] + "-" + name
 }

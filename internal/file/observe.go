@@ -1,274 +1,216 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"sync"
-	"time"
 
-	"idem.pve/internal/cluster"
 	"idem.pve/internal/file/cache"
-	"idem.pve/internal/file/node"
-	"idem.pve/internal/file/source"
-	"idem.pve/internal/module"
 	"idem.pve/internal/option"
 	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
 )
 
-// A run is one attempt at a task. It fills in what the task left open, and keeps what is costly to learn twice.
-type run struct {
-	task
-	env *module.Env
-
-	alone    bool   // the cluster is known to have one node
-	shared   bool   // the storage is known to be the same on all nodes
-	template string // the appliance's file name in the index
-
-	files      once[*node.Files]
-	folder     once[string]
-	payload    once[*source.Payload]
-	head       once[[]byte]
-	packedSum  once[source.Digest]
-	seenByUs   once[source.Metadata]
-	seenByNode once[int64]
-	pageToNode bool // the server tells the node that the URL is HTML
-
-	compared   *stored // the file that comparison is about
-	comparison verdict
-	write      *write    // the last attempt to store the file
-	swapping   bool      // the node replaces the file by way of a spare
-	oldGone    bool      // and the file that it set out to replace is gone
-	fetched    string    // the name of the node's last download
-	settles    time.Time // from when on another write would get another ctime
-	lastSize   int64
-	warnings   []string
-}
-
-// once remembers the outcome of one call.
-type once[T any] struct {
-	value T
-	err   error
-	done  bool
-}
-
-func (o *once[T]) get(call func() (T, error)) (T, error) {
-	if !o.done {
-		o.value, o.err = call()
-		o.done = true
+// start fills in what the task leaves open (the node, the checksum, the stored name), and takes a first look.
+// That is all that a task with nothing to do costs.
+func (r *run) start(ctx context.Context) (state, error) {
+	t := r.task
+	if t.unknownPlace {
+		return unknownState(t), nil
 	}
-	return o.value, o.err
-}
-
-func (r *run) close() {
-	r.hangUp()
-	if r.payload.value != nil {
-		_ = r.payload.value.Close()
-	}
-}
-
-func (r *run) warnf(format string, args ...any) {
-	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
-}
-
-// Plan implements idem.Resource.
-func (r *run) Plan(l live, _ []idem.Step) (idem.Plan, error) { return plan(&r.task, l), nil }
-
-// Observe implements idem.Resource.
-func (r *run) Observe(ctx context.Context, _ []idem.Step) (live, error) {
-	l, err := r.observe(ctx)
-	if l.file != nil {
-		r.lastSize = l.file.Size
-	}
-	l.warnings = r.warnings
-	return l, err
-}
-
-func (r *run) observe(ctx context.Context) (live, error) {
-	unknown := live{volume: option.Unknown, verdict: verdict{size: -1}, byNode: r.source == nil}
-	if r.unknownPlace {
-		if r.absent {
-			unknown.unwanted = []stored{{option.Unknown, cache.Stamp{Size: -1}}}
-		}
-		return unknown, nil
-	}
-	listed, err := r.survey(ctx)
+	files, err := r.firstListing(ctx)
 	if err != nil {
-		return live{}, err
+		return state{}, err
 	}
-	if err := r.settleName(ctx, listed); err != nil {
-		if r.excuses(err) {
-			return unknown, nil
-		}
-		return live{}, err
+	if err := t.resolveChecksum(ctx); r.assumeProvided(err) {
+		t.unknownContent = true
+	} else if err != nil {
+		return state{}, err
 	}
-	if r.names != nil && losesLetters(r.given) && listed[r.given] == nil {
-		r.warnf("name: PVE keeps only ASCII letters, so %s means %s, as other names may; set name to one without such letters", r.given, r.names[0])
+	if err := (resolver{t, r.storage, r.cache, r.source}).resolveName(ctx, files); r.assumeProvided(err) {
+		t.unknownPlace = true
+		return unknownState(t), nil
+	} else if err != nil {
+		return state{}, err
 	}
-	if r.absent {
-		return r.observeAbsent(ctx, listed)
+	if t.names != nil && losesLetters(t.given) && files[t.given] == nil && !t.exactName {
+		r.warnings.addf("name: PVE keeps only ASCII letters, so %s means %s, as other names may; set name to one without such letters", t.given, t.names[0])
 	}
-	return r.observePresent(ctx, listed)
+	return r.judge(ctx, files)
 }
 
-// survey lists the storage. It saves a snippet a round trip by asking for its folder meanwhile.
-func (r *run) survey(ctx context.Context) (listing, error) {
-	if r.contentType == snippets && !r.absent {
+// firstListing chooses the node and lists the storage. It saves a snippet a round trip by asking for its folder meanwhile.
+func (r *run) firstListing(ctx context.Context) (listing, error) {
+	if r.task.contentType == snippets && !r.task.absent {
 		var ahead sync.WaitGroup
 		defer ahead.Wait()
-		ahead.Go(func() { _, _ = r.snippetFolder(ctx) })
+		ahead.Go(func() { _, _ = r.node.folders(ctx) })
 	}
-	if err := r.chooseNode(ctx); err != nil {
+	if err := r.storage.chooseNode(ctx); err != nil {
 		return nil, err
 	}
-	return r.list(ctx)
+	r.task.node = r.storage.node
+	files, err := r.storage.list(ctx)
+	if err != nil && pve.KindOf(err) == pve.Other { // an older PVE does not know the content type
+		err = cmp.Or(r.task.checkVersion(ctx, r.env.Client), err)
+	}
+	return files, err
 }
 
-// excuses turns a source that is not there into a warning in check mode, since an earlier task may provide it.
-func (r *run) excuses(err error) bool {
+// assumeProvided turns a source that is not there into a warning in check mode, since an earlier task may provide it.
+func (r *run) assumeProvided(err error) bool {
 	if !r.env.Check || !isUnavailable(err) {
 		return false
 	}
-	r.warnf("%v; check mode assumes that an earlier task provides it", err)
+	r.warnings.addf("%v; check mode assumes that an earlier task provides it", err)
 	return true
 }
 
-func (r *run) observePresent(ctx context.Context, listed listing) (live, error) {
-	name := r.names[0]
-	l := live{volume: r.volume(name), file: listed[name], unwanted: listed.spares(name)}
-	l.spare = r.volume(spareName(name, r.label()+r.identity()))
-	err := r.checkFetched(listed)
-	if err != nil {
-		return l, err
+// unknownState previews a task whose file only the apply can name. It assumes that there is work to do.
+func unknownState(t *task) state {
+	s := state{volume: option.Unknown, comparison: comparison{size: -1}, byNode: t.source == nil}
+	if t.absent {
+		s.unwanted = []storedFile{{option.Unknown, cache.Stamp{Size: -1}}}
 	}
-	l.renewed = r.noticeRival(l, listed)
-	if l.written, err = r.confirmWrite(ctx, &l); err != nil || l.written {
-		return l, err
-	}
-	if l.file == nil {
-		if err := r.gate(ctx); err != nil {
-			return l, err
-		}
-	}
-	if l.verdict, err = r.compare(ctx, l.file); err != nil {
-		if !r.excuses(err) {
-			return l, err
-		}
-		l.verdict, r.unknownContent = verdict{size: -1}, true
-	}
-	if l.outdated(&r.task) {
-		err = r.prepareWrite(ctx, &l)
-		l.spareIncomplete = r.incomplete(listed[fileName(l.spare)])
-	}
-	return l, err
+	return s
 }
 
-// prepareWrite chooses the way of the file, and refuses what would fail on it.
-func (r *run) prepareWrite(ctx context.Context, l *live) error {
-	storage, err := r.checkStorage(ctx)
-	if err != nil {
-		return err
+// Observe implements idem.Resource.
+func (r *run) Observe(ctx context.Context, _ []idem.Step) (state, error) {
+	if r.task.unknownPlace {
+		return unknownState(r.task), nil
 	}
-	if r.shared = storage.Shared; r.contentType == snippets {
-		if _, _, err := r.reach(ctx); err != nil {
-			return err
+	files, err := r.storage.list(ctx)
+	if err != nil {
+		return state{}, err
+	}
+	s, err := r.judge(ctx, files)
+	if err == nil && s.needsWrite(r.task) {
+		err = r.checkWrites(ctx, &s, files)
+	}
+	return s, err
+}
+
+// judge holds a listing against the task.
+func (r *run) judge(ctx context.Context, files listing) (s state, err error) {
+	t := r.task
+	if t.absent {
+		return r.judgeAbsent(ctx, files)
+	}
+	name := t.names[0]
+	s = state{
+		volume: t.volume(name), file: files[name], unwanted: files.spares(name),
+		spare: t.volume(spareName(name, t.label()+t.origin())),
+	}
+	s.originalIsGone = r.writer.originalIsGone(r.original, s, files)
+	if err := r.writer.confirm(ctx, &s, files); err != nil || s.written {
+		return s, err
+	}
+	if s.file == nil {
+		if err := t.checkVersion(ctx, r.env.Client); err != nil {
+			return s, err
 		}
-		if r.env.Diff && !r.unknownContent && !l.verdict.same {
-			if l.verdict.text, err = r.textChange(ctx, l.file); err != nil && !r.excuses(err) {
-				return err
+	}
+	if s.comparison, err = r.comparer.compare(ctx, s.file); r.assumeProvided(err) {
+		s.comparison, err = comparison{size: -1, unread: true}, nil
+	}
+	return s, err
+}
+
+func (r *run) judgeAbsent(ctx context.Context, files listing) (state, error) {
+	var s state
+	t := r.task
+	if t.from == fromAppliance && !r.env.Args.Has("name") { // a package means the index's version alone
+		for _, name := range idem.Keys(files) {
+			if name != t.template && strings.HasPrefix(name, strings.ToLower(t.appliance)+"_") {
+				r.warnings.addf("appliance: %s is not the version in the index, so it stays; to remove it, give it as name", name)
 			}
 		}
-		return r.checkRoom(storage, l.verdict.size, nil)
 	}
-	if err := r.require(ctx, "storage", "storing a file", "Datastore.AllocateTemplate"); err != nil {
-		return err
+	if t.names == nil {
+		return s, nil
 	}
-	if err = r.chooseRoute(ctx, l); err == nil {
-		err = r.inspect(ctx)
-	}
-	if err != nil && !r.excuses(err) {
-		return err
-	}
-	if !l.byNode {
-		return r.checkRoom(storage, l.verdict.size, l.file)
-	}
-	if l.file != nil {
-		r.swapping = true
-		if err := r.require(ctx, r.from, "replacing a file that only the node can fetch", "Datastore.Allocate"); err != nil {
-			return err
+	name := t.names[0]
+	s.unwanted = files.spares(name)
+	// A file that was put there by hand may have a name that PVE's upload would have rewritten.
+	if t.given != name && files[t.given] != nil {
+		if files[name] != nil {
+			return s, fmt.Errorf("name: may mean %q or %s, which is how that name is stored, and both exist; "+
+				"give the one to remove as volume: %s or volume: %s", t.given, name, t.volume(t.given), t.volume(name))
 		}
-		if err := r.findUsers(ctx, l); err != nil {
-			return err
+		name = t.given
+	}
+	if s.volume, s.file = t.volume(name), files[name]; s.file != nil {
+		s.unwanted = append(s.unwanted, *s.file)
+		if r.env.Args.Has("checksum") {
+			r.warnings.addf("checksum: is not compared with state: absent, so %s is removed whatever it holds", s.volume)
 		}
 	}
-	return r.checkRoom(storage, l.verdict.size, nil)
+	if s.unwanted == nil && t.contentType == snippets { // PVE hides them instead of refusing
+		return s, privilege{"Datastore.Allocate", storageACL(t), "storage", "listing snippets"}.require(ctx, r.env.Client)
+	}
+	return s, nil
 }
 
-func (r *run) findUsers(ctx context.Context, l *live) error {
-	storages, err := r.storages(ctx, r.node)
+// checkWrites adds to the state what the plan's steps depend on, and refuses what would make one of them fail.
+func (r *run) checkWrites(ctx context.Context, s *state, files listing) error {
+	t := r.task
+	if !t.absent && s.outdated(t) {
+		if err := r.checkTransfer(ctx, s); err != nil {
+			return err
+		}
+		s.spareIncomplete = r.source.isIncomplete(files[fileName(s.spare)])
+	}
+	if err := checkPrivileges(ctx, r.env.Client, neededPrivileges(t, *s)); err != nil {
+		return err
+	}
+	if !t.absent && !s.needsSwap(t) { // only these delete a file that a guest may use
+		return nil
+	}
+	users, err := r.storage.users(ctx)
 	if err != nil {
 		return err
 	}
-	scope := r.node
-	if storage, seen := storages[r.storage]; storage.Shared || !seen {
-		scope = ""
-	}
-	var memo *module.Memo
-	if r.env.Check { // before a real write, only a reading of our own is fresh enough
-		memo = r.env.Memo
-	}
-	users, err := module.Recall(memo, "users/"+scope, func() (*cluster.Users, error) { return cluster.ReadUsers(ctx, r.env.Client, scope) })
-	if err != nil {
-		return err
-	}
-	l.users, r.warnings = users.Of, append(r.warnings, users.Blind...)
+	s.users = users.Of
+	r.warnings.add(users.Blind...)
 	return nil
 }
 
-func (r *run) load(ctx context.Context) (*source.Payload, error) {
-	return r.payload.get(func() (*source.Payload, error) { return r.source.Load(ctx, cache.Scratch, r.progress) })
-}
-
-func (r *run) progress(label string, size int64) io.WriteCloser {
-	if r.env.OnTransfer == nil {
-		return silent{io.Discard}
+// checkTransfer chooses who moves the bytes, and refuses a storage or a source that is unfit.
+func (r *run) checkTransfer(ctx context.Context, s *state) error {
+	if err := r.task.checkVersion(ctx, r.env.Client); err != nil {
+		return err
 	}
-	return r.env.OnTransfer(label, size)
-}
-
-type silent struct{ io.Writer }
-
-func (silent) Close() error { return nil }
-
-// A listing is a storage's files of one content type, by name.
-type listing map[string]*stored
-
-func (r *run) list(ctx context.Context) (listing, error) {
-	var rows []struct{ VolID, Size, CTime pve.Text }
-	if err := r.env.Client.Get(ctx, r.storagePath("content"), pve.Params{"content": r.contentType}, &rows); err != nil {
-		return nil, r.explainListing(ctx, err)
+	free, err := r.storage.checkFit(ctx)
+	if err != nil {
+		return err
 	}
-	listed := listing{}
-	for _, row := range rows {
-		volume := pve.VolumeID(row.VolID)
-		listed[fileName(volume)] = &stored{volume, cache.Stamp{Size: row.Size.Int64(), CTime: row.CTime.Int64()}}
-	}
-	return listed, nil
-}
-
-func fileName(volume pve.VolumeID) string {
-	_, name, _ := strings.Cut(volume.Name(), "/")
-	return name
-}
-
-func (l listing) spares(name string) []stored {
-	var spares []stored
-	for _, candidate := range idem.Keys(l) {
-		if isSpareOf(candidate, name) {
-			spares = append(spares, *l[candidate])
+	if r.task.contentType == snippets {
+		err = r.checkSnippet(ctx, s)
+	} else {
+		if err = r.source.chooseRoute(ctx, s); err == nil && !s.comparison.unread {
+			err = r.source.inspect(ctx)
+		}
+		if !s.byNode && s.file != nil { // an upload takes the place of the old file
+			free += s.file.Size
 		}
 	}
-	return spares
+	if err != nil && !r.assumeProvided(err) {
+		return err
+	}
+	if !s.outdated(r.task) { // another task has made the swap that force asks for
+		return nil
+	}
+	return r.storage.checkRoom(free, s.comparison.size)
+}
+
+// checkSnippet makes sure that the snippet's folder is within reach, and reads the edit if it will be shown.
+func (r *run) checkSnippet(ctx context.Context, s *state) (err error) {
+	err = r.node.checkStorageFolder(ctx)
+	if err == nil && r.env.Diff && !s.comparison.unread && !s.comparison.same {
+		s.comparison.text, err = r.comparer.textChange(ctx, s.file)
+	}
+	return err
 }

@@ -20,98 +20,105 @@ const (
 	byName     = "name"
 )
 
-// stored is a file as PVE lists it.
-type stored struct {
-	volume pve.VolumeID
-	cache.Stamp
-}
+// The actions of steps, as results show them.
+const (
+	actionUpload   = "upload"
+	actionDownload = "download"
+	actionDelete   = "delete"
+)
 
-// A verdict compares the stored file, if there is one, with the source.
-type verdict struct {
+// The kinds of Step.Do.
+type (
+	uploadStep   struct{ over *storedFile }    // the module sends the file, over the old one if there is one
+	downloadStep struct{ volume pve.VolumeID } // the node fetches the source under a free name
+	deleteStep   struct{ file storedFile }
+)
+
+// A comparison holds the stored file, if there is one, against the source.
+type comparison struct {
 	same       bool
 	by         string
+	unread     bool          // in check mode, the source is yet to be made
 	size       int64         // of the source once unpacked; -1 if unknown
 	have, want source.Digest // where known
 	text       *idem.Change  // a snippet's edit, in diff mode
 }
 
-// live is all that a plan depends on beside the task.
-type live struct {
-	volume  pve.VolumeID
-	file    *stored // nil if it is missing
-	verdict verdict
-	written bool // this run has stored the file
-	renewed bool // or a parallel one has, since this one began its swap
+// state is all that a plan depends on beside the task.
+//
+// PVE neither downloads over a file nor renames one. So if only the node can fetch the source, a file is replaced by a swap:
+// the node downloads a spare, which proves the source good, then the old file is deleted, downloaded anew, and the spare deleted.
+type state struct {
+	volume     pve.VolumeID
+	file       *storedFile // nil if it is missing
+	comparison comparison
+	written    bool // this run has stored the file
+	byNode     bool // the node fetches the source, rather than the module sending it
 
-	byNode bool         // the node fetches the source, rather than the module sending it
-	spare  pve.VolumeID // where the node can put a second copy
-	// spareIncomplete says that an earlier run has left a spare which proves nothing.
-	spareIncomplete bool
+	spare           pve.VolumeID
+	spareIncomplete bool // an earlier run has left a spare that is cut short
+	originalIsGone  bool // the file that the task first saw has been replaced, perhaps by another task
+
 	// unwanted are the files to remove in the end: the task's own if it says absent, and spares.
-	unwanted []stored
+	unwanted []storedFile
 	users    map[pve.VolumeID][]cluster.Use
-	warnings []string
 }
 
-// outdated reports whether the file must be stored anew.
-func (l live) outdated(t *task) bool {
-	return l.file == nil || !l.verdict.same || t.force && !l.written && !l.renewed
+// outdated reports whether the file must be stored anew. Under force, parallel tasks share one swap.
+func (s state) outdated(t *task) bool {
+	return s.file == nil || !s.comparison.same || t.force && !s.written && (!s.byNode || !s.originalIsGone)
 }
 
-// The kinds of Step.Do.
-type (
-	send   struct{}                      // the module uploads the file, over the old one
-	fetch  struct{ volume pve.VolumeID } // the node downloads the source under a free name
-	remove struct{ stored }
-)
+func (s state) needsWrite(t *task) bool { return s.unwanted != nil || !t.absent && s.outdated(t) }
 
-func plan(t *task, l live) idem.Plan {
-	var steps []idem.Step
-	unwanted := l.unwanted
+func (s state) needsSwap(t *task) bool { return s.byNode && s.file != nil && s.outdated(t) }
+
+func plan(t *task, s state) (steps []idem.Step) {
+	unwanted := slices.Clone(s.unwanted)
 	switch {
-	case t.absent || !l.outdated(t):
-	case !l.byNode:
+	case t.absent || !s.outdated(t):
+	case !s.byNode:
 		steps = append(steps, idem.Step{
-			Action: "upload", Do: send{}, Changes: l.changes(),
-			Summary: fmt.Sprintf("upload %s from %s%s", l.volume, t.label(), l.reason()),
+			Action: actionUpload, Do: uploadStep{s.file}, Changes: s.uploadChanges(),
+			Summary: fmt.Sprintf("upload %s from %s%s", s.volume, t.label(), s.uploadReason()),
 		})
-	case l.file == nil:
-		steps = append(steps, download(t, l.volume, l.verdict.size))
+	case s.file == nil:
+		steps = append(steps, download(t, s.volume, s.comparison.size))
 	default:
-		// PVE neither downloads over a file nor renames one, so a spare proves the source good before the old file goes.
-		left := slices.IndexFunc(unwanted, func(s stored) bool { return s.volume == l.spare })
-		if l.spareIncomplete {
-			discard := l.deletion(unwanted[left])
-			discard.Changes[0].Path += " (incomplete)" // or the loop would take the spare's last deletion for a repeat
-			steps, unwanted = append(steps, discard), slices.Delete(slices.Clone(unwanted), left, left+1)
+		left := slices.IndexFunc(unwanted, func(file storedFile) bool { return file.volume == s.spare })
+		if s.spareIncomplete {
+			// It is made anew at once, so this step is no change by itself. The one that deletes it for good is.
+			discard := s.deletion(unwanted[left])
+			discard.Changes = nil
+			steps, unwanted = append(steps, discard), slices.Delete(unwanted, left, left+1)
 		}
-		if left < 0 || l.spareIncomplete {
-			steps = append(steps, download(t, l.spare, l.verdict.size))
-			unwanted = append(slices.Clone(unwanted), stored{l.spare, cache.Stamp{Size: l.verdict.size}})
+		if left < 0 || s.spareIncomplete {
+			steps = append(steps, download(t, s.spare, s.comparison.size))
+			unwanted = append(unwanted, storedFile{s.spare, cache.Stamp{Size: s.comparison.size}})
 		}
-		steps = append(steps, l.deletion(*l.file), download(t, l.volume, l.verdict.size))
+		steps = append(steps, s.deletion(*s.file), download(t, s.volume, s.comparison.size))
 	}
 	for _, file := range unwanted {
-		steps = append(steps, l.deletion(file))
+		steps = append(steps, s.deletion(file))
 	}
-	return idem.Plan{Steps: steps, Warnings: l.warnings}
+	return steps
 }
 
 func download(t *task, volume pve.VolumeID, size int64) idem.Step {
 	return idem.Step{
-		Action: "download", Do: fetch{volume},
+		Action: actionDownload, Do: downloadStep{volume},
 		Summary: fmt.Sprintf("download %s from %s", volume, t.label()),
 		Changes: []idem.Change{{Path: string(volume), After: describe(size, "")}},
 	}
 }
 
-func (l live) deletion(file stored) idem.Step {
+func (s state) deletion(file storedFile) idem.Step {
 	step := idem.Step{
-		Action: "delete", Do: remove{file}, Summary: "delete " + string(file.volume),
+		Action: actionDelete, Do: deleteStep{file}, Summary: "delete " + string(file.volume),
 		Changes: []idem.Change{{Path: string(file.volume), Before: describe(file.Size, "")}},
 	}
 	var users []string
-	for _, use := range l.users[file.volume] {
+	for _, use := range s.users[file.volume] {
 		users = append(users, use.String())
 	}
 	if users != nil {
@@ -121,26 +128,26 @@ func (l live) deletion(file stored) idem.Step {
 	return step
 }
 
-func (l live) reason() string {
+func (s state) uploadReason() string {
 	switch {
-	case l.file == nil:
+	case s.file == nil:
 		return ""
-	case l.verdict.same:
+	case s.comparison.same:
 		return " again, as force is set"
 	}
 	return ", replacing the stored file"
 }
 
-func (l live) changes() []idem.Change {
-	v := l.verdict
-	change := idem.Change{Path: string(l.volume), After: describe(v.size, "")}
+func (s state) uploadChanges() []idem.Change {
+	c := s.comparison
+	change := idem.Change{Path: string(s.volume), After: describe(c.size, "")}
 	switch {
-	case v.same:
+	case c.same:
 		return nil
-	case v.text != nil:
-		return []idem.Change{*v.text}
-	case l.file != nil:
-		change.Before, change.After = describe(l.file.Size, v.have), describe(v.size, v.want)
+	case c.text != nil:
+		return []idem.Change{*c.text}
+	case s.file != nil:
+		change.Before, change.After = describe(s.file.Size, c.have), describe(c.size, c.want)
 		if change.Before == change.After {
 			change.After += ", other content"
 		}

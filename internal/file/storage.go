@@ -8,24 +8,43 @@ import (
 	"strings"
 
 	"idem.pve/internal/cluster"
+	"idem.pve/internal/file/cache"
 	"idem.pve/internal/module"
+	"idem.pve/internal/nodefs"
 	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
 )
 
-func (r *run) storagePath(under ...any) string {
-	return pve.Path(append([]any{"nodes", r.node, "storage", r.storage}, under...)...)
+// storageAPI is PVE's API for the files of one content type on one storage.
+type storageAPI struct {
+	env         *module.Env
+	id          string
+	contentType string
+	node        string // "" until chooseNode, if the task names none
+	onlyNode    bool   // the cluster is known to have no other node
+	shared      once[bool]
 }
 
-func (r *run) storages(ctx context.Context, node string) (cluster.Storages, error) {
-	return cluster.ReadStorages(ctx, r.env.Client, node)
+func (s *storageAPI) path(under ...any) string {
+	return pve.Path(append([]any{"nodes", s.node, "storage", s.id}, under...)...)
+}
+
+func (s *storageAPI) storagesOn(ctx context.Context, node string) (cluster.Storages, error) {
+	return cluster.ReadStorages(ctx, s.env.Client, node)
+}
+
+func (s *storageAPI) isShared(ctx context.Context) (bool, error) {
+	return s.shared.get(func() (bool, error) {
+		storages, err := s.storagesOn(ctx, s.node)
+		return storages[s.id].Shared, err
+	})
 }
 
 // nodes returns whether each node is up.
-func (r *run) nodes(ctx context.Context) (map[string]bool, error) {
-	return module.Recall(r.env.Memo, "file/nodes", func() (map[string]bool, error) {
+func (s *storageAPI) nodes(ctx context.Context) (map[string]bool, error) {
+	return module.Recall(s.env.Memo, "file/nodes", func() (map[string]bool, error) {
 		var rows []struct{ Node, Status pve.Text }
-		err := r.env.Client.Get(ctx, "/nodes", nil, &rows)
+		err := s.env.Client.Get(ctx, "/nodes", nil, &rows)
 		up := map[string]bool{}
 		for _, row := range rows {
 			up[string(row.Node)] = row.Status != "offline"
@@ -35,36 +54,36 @@ func (r *run) nodes(ctx context.Context) (map[string]bool, error) {
 }
 
 // chooseNode finds a node for a task that names none, provided that the choice makes no difference.
-func (r *run) chooseNode(ctx context.Context) error {
-	if r.node != "" {
+func (s *storageAPI) chooseNode(ctx context.Context) error {
+	if s.node != "" {
 		return nil
 	}
-	up, err := r.nodes(ctx)
+	up, err := s.nodes(ctx)
 	if err != nil {
 		return err
 	}
 	names := idem.Keys(up)
-	if r.alone = len(names) == 1; r.alone {
-		r.node = names[0]
+	if s.onlyNode = len(names) == 1; s.onlyNode {
+		s.node = names[0]
 		return nil
 	}
 	// An upload to any node but the one that receives it costs a second copy.
-	if i := slices.IndexFunc(names, r.isAPIHost); i > 0 {
+	if i := slices.IndexFunc(names, func(name string) bool { return nodefs.IsAPIHost(s.env.Client, name) }); i > 0 {
 		names[0], names[i] = names[i], names[0]
 	}
 	var holders, unread []string
 	for _, name := range names {
 		var storages cluster.Storages
 		if up[name] {
-			storages, err = r.storages(ctx, name)
+			storages, err = s.storagesOn(ctx, name)
 		}
-		switch storage, has := storages[r.storage]; {
+		switch storage, has := storages[s.id]; {
 		case !up[name] || pve.KindOf(err) == pve.Unsent:
 			unread = append(unread, name)
 		case err != nil:
 			return err
 		case has && storage.Shared && storage.Active:
-			r.node = name
+			s.node = name
 			return nil
 		case has:
 			holders = append(holders, name)
@@ -73,110 +92,120 @@ func (r *run) chooseNode(ctx context.Context) error {
 	switch {
 	case len(holders) == 0:
 		return fmt.Errorf("storage: no node that is up has a storage %s that this login may see; "+
-			"check the name, and that it has Datastore.Audit on /storage/%[1]s", r.storage)
+			"check the name, and that it has Datastore.Audit on /storage/%[1]s", s.id)
 	case len(holders)+len(unread) > 1:
 		return fmt.Errorf("node: is required, since storage %s is not shared and each node has its own; give one of %s",
-			r.storage, strings.Join(slices.Sorted(slices.Values(append(holders, unread...))), ", "))
+			s.id, strings.Join(slices.Sorted(slices.Values(append(holders, unread...))), ", "))
 	}
-	r.node = holders[0]
+	s.node = holders[0]
 	return nil
 }
 
-func (r *run) isAPIHost(node string) bool {
-	host, _, _ := strings.Cut(r.env.Client.Host(), ".")
-	return strings.EqualFold(host, node)
+// A storedFile is a file as PVE lists it.
+type storedFile struct {
+	volume pve.VolumeID
+	cache.Stamp
+}
+
+// A listing is a storage's files of one content type, by name.
+type listing map[string]*storedFile
+
+func (l listing) spares(name string) (spares []storedFile) {
+	for _, candidate := range idem.Keys(l) {
+		if isSpareOf(candidate, name) {
+			spares = append(spares, *l[candidate])
+		}
+	}
+	return spares
+}
+
+func (s *storageAPI) list(ctx context.Context) (listing, error) {
+	var rows []struct{ VolID, Size, CTime pve.Text }
+	if err := s.env.Client.Get(ctx, s.path("content"), pve.Params{"content": s.contentType}, &rows); err != nil {
+		return nil, s.explainListing(ctx, err)
+	}
+	files := listing{}
+	for _, row := range rows {
+		volume := pve.VolumeID(row.VolID)
+		files[fileName(volume)] = &storedFile{volume, cache.Stamp{Size: row.Size.Int64(), CTime: row.CTime.Int64()}}
+	}
+	return files, nil
 }
 
 // explainListing names the option that is to blame for a storage that cannot be listed.
-func (r *run) explainListing(ctx context.Context, err error) error {
+func (s *storageAPI) explainListing(ctx context.Context, err error) error {
 	switch pve.KindOf(err) {
 	case pve.Denied:
-		return fmt.Errorf("storage: cannot list the files of %s: %w", r.storage, err)
+		return fmt.Errorf("storage: cannot list the files of %s: %w", s.id, err)
 	case pve.NotFound, pve.Other, pve.Unsent:
-		up, unread := r.nodes(ctx)
+		up, unread := s.nodes(ctx)
 		if unread != nil {
 			return err
 		}
-		if _, exists := up[r.node]; !exists {
-			return fmt.Errorf("node: there is no node %s; give one of %s", r.node, strings.Join(idem.Keys(up), ", "))
+		if _, exists := up[s.node]; !exists {
+			return fmt.Errorf("node: there is no node %s; give one of %s", s.node, strings.Join(idem.Keys(up), ", "))
 		}
-		_, unfit := r.checkStorage(ctx)
+		_, unfit := s.checkFit(ctx)
 		return cmp.Or(unfit, err)
 	}
 	return err
 }
 
-// gate refuses what this PVE release cannot store.
-func (r *run) gate(ctx context.Context) error {
-	found := extension{suffix: ".img", since: diskImportSince}
-	if len(r.names) == 1 {
-		found = extensionOf(r.names[0])
-	}
-	if r.contentType == snippets || r.names == nil || found.since == "" {
-		return nil
-	}
-	version, err := r.env.Client.Version(ctx)
-	switch {
-	case err != nil || version.AtLeast(found.since):
-		return err
-	case r.from == "oci":
-		return fmt.Errorf("oci: needs PVE %s or later, and this is %s; upgrade PVE, or use appliance", found.since, version)
-	case found.since == diskImportSince:
-		return fmt.Errorf("content_type: a disk image as import content needs PVE %s or later, and this is %s; upgrade PVE, "+
-			"or store it as iso under a name that ends in .img, and import it by its path with a root@pam login", found.since, version)
-	}
-	return fmt.Errorf("content_type: a %s file as %s content needs PVE %s or later, and this is %s; upgrade PVE, or use another format",
-		found.suffix, r.contentType, found.since, version)
-}
-
-// checkStorage refuses a storage that cannot take the file. PVE would say so only after the whole upload.
-func (r *run) checkStorage(ctx context.Context) (cluster.Storage, error) {
-	if err := r.gate(ctx); err != nil {
-		return cluster.Storage{}, err
-	}
-	storages, err := r.storages(ctx, r.node)
+// checkFit refuses a storage that cannot take the file, which PVE would do only after the whole upload. It returns the free bytes.
+func (s *storageAPI) checkFit(ctx context.Context) (free int64, err error) {
+	storages, err := s.storagesOn(ctx, s.node)
 	if err != nil {
-		return cluster.Storage{}, err
+		return 0, err
 	}
 	others := ""
-	if fit := storages.Holding(r.contentType); fit != nil {
+	if fit := storages.Holding(s.contentType); fit != nil {
 		others = ", or use " + strings.Join(fit, " or ")
 	}
-	storage, exists := storages[r.storage]
+	storage, exists := storages[s.id]
 	switch {
 	case !exists:
-		err = fmt.Errorf("storage: node %s has no enabled storage %s that this login may see; check the name%s", r.node, r.storage, others)
-	case !slices.Contains(storage.Content, r.contentType):
+		err = fmt.Errorf("storage: node %s has no enabled storage %s that this login may see; check the name%s", s.node, s.id, others)
+	case !slices.Contains(storage.Content, s.contentType):
 		err = fmt.Errorf("storage: %s does not take %s content; if it holds files, enable that under Datacenter > Storage%s",
-			r.storage, r.contentType, others)
+			s.id, s.contentType, others)
 	case !storage.Active:
-		err = fmt.Errorf("storage: %s is not active on node %s; bring it online%s", r.storage, r.node, others)
+		err = fmt.Errorf("storage: %s is not active on node %s; bring it online%s", s.id, s.node, others)
 	}
-	return storage, err
+	return int64(storage.Free), err
 }
 
 // checkRoom refuses a file that does not fit: when PVE's copy over an old file fails, it removes both.
-func (r *run) checkRoom(storage cluster.Storage, size int64, overwritten *stored) error {
-	room := int64(storage.Free)
-	if overwritten != nil {
-		room += overwritten.Size
-	}
-	if size > room {
-		return fmt.Errorf("storage: %s has room for %d bytes, and the file has %d; free some space, or use another storage", r.storage, room, size)
+func (s *storageAPI) checkRoom(free, size int64) error {
+	if size > free {
+		return fmt.Errorf("storage: %s has room for %d bytes, and the file has %d; free some space, or use another storage", s.id, free, size)
 	}
 	return nil
 }
 
-// require refuses a task whose login lacks a privilege on the storage.
-func (r *run) require(ctx context.Context, blame, purpose, privilege string) error {
-	return r.requireOn(ctx, "/storage/"+r.storage, blame, purpose, privilege)
+// users reads which guests use which files, on every node if the storage may be shared.
+func (s *storageAPI) users(ctx context.Context) (*cluster.Users, error) {
+	storages, err := s.storagesOn(ctx, s.node)
+	if err != nil {
+		return nil, err
+	}
+	scope := s.node
+	if storage, seen := storages[s.id]; storage.Shared || !seen {
+		scope = ""
+	}
+	var memo *module.Memo
+	if s.env.Check { // before a real write, only a reading of our own is fresh enough
+		memo = s.env.Memo
+	}
+	return module.Recall(memo, "users/"+scope, func() (*cluster.Users, error) { return cluster.ReadUsers(ctx, s.env.Client, scope) })
 }
 
-func (r *run) requireOn(ctx context.Context, path, blame, purpose, privilege string) error {
-	held, err := cluster.Holds(ctx, r.env.Client, path, privilege)
-	if err != nil || held {
-		return err
+// awaitDownloads waits for the node's running downloads of a file. What came of them is for the next listing to tell.
+func (s *storageAPI) awaitDownloads(ctx context.Context, name string) {
+	var tasks []struct{ UPID pve.UPID }
+	_ = s.env.Client.Get(ctx, pve.Path("nodes", s.node, "tasks"), pve.Params{"source": "active"}, &tasks)
+	for _, task := range tasks {
+		if task.UPID.ID() == name {
+			_, _ = s.env.Client.Wait(ctx, task.UPID)
+		}
 	}
-	return fmt.Errorf("%s: %s needs the privilege %s on %s, which this login lacks; "+
-		"grant it to the user and, if it is a token with privilege separation, to the token too", blame, purpose, privilege, path)
 }

@@ -3,37 +3,49 @@ package file
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"idem.pve/internal/cluster"
 	"idem.pve/internal/file/source"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
-	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
 )
 
-var sourceOptions = []string{"src", "content", "url", "appliance", "oci"}
+// The options that give a source.
+const (
+	fromSrc       = "src"
+	fromContent   = "content"
+	fromURL       = "url"
+	fromAppliance = "appliance"
+	fromOCI       = "oci"
+)
 
-var webAddress = regexp.MustCompile(`(?i)^(https?|ftp)://`)
+var sourceOptions = []string{fromSrc, fromContent, fromURL, fromAppliance, fromOCI}
 
 // A task is what the user wants.
 type task struct {
 	storage, node, contentType string
 	// given is the name as the user or the source spells it. names are what PVE may call the file: usually one,
 	// several if an image's format decides, and none if the appliance index does.
-	given string
-	names []string
+	given     string
+	names     []string
+	exactName bool // the task gives a volume, whose name is taken as it is
 
 	absent, force bool
 	allow         []string
+	timeout       time.Duration
 
 	from      string         // which of sourceOptions is given
-	source    *source.Source // nil for appliance and oci
+	source    *source.Source // nil for oci, and for appliance until the index is read
 	appliance string
+	template  string // the appliance's file name, once the index is read
 	oci       string
+
+	checksumFile *source.ChecksumFile
+	publishedAs  []string // the paths under which checksumFile may list the source
 
 	// In check mode, an earlier task's result may be unknown.
 	unknownPlace, unknownContent bool
@@ -43,12 +55,18 @@ func prepare(args option.Values) (module.Task, error) {
 	t := &task{
 		storage: args.Str("storage"), node: args.Str("node"), contentType: args.Str("content_type"),
 		absent: args.Str("state") == "absent", force: args.Bool("force"), allow: args.List("allow"),
+		timeout:   time.Duration(args.Int("timeout")) * time.Second,
 		appliance: args.Str("appliance"), oci: args.Str("oci"),
 	}
 	var problems option.Problems
 	sourceName := t.readSource(args, &problems)
-	t.refuseIdleOptions(args, &problems)
+	t.refuseOptionsWithoutEffect(args, &problems)
+	if args.Has("volume") {
+		t.readVolume(args, &problems)
+		return t, problems.Err()
+	}
 	t.given = cmp.Or(args.Str("name"), sourceName)
+	t.publishedAs = append(t.publishedAs, t.given)
 	t.unknownPlace = slices.Contains([]string{t.storage, t.node, t.contentType, t.given}, option.Unknown)
 	t.unknownContent = args.Str(t.from) == option.Unknown || args.Str("checksum") == option.Unknown
 	switch {
@@ -62,7 +80,33 @@ func prepare(args option.Values) (module.Task, error) {
 	case t.from != "" && len(option.Split(problems.Err())) == 0, t.absent:
 		problems.Addf("name", "is required, since no source gives a file name")
 	}
+	if t.storage == "" {
+		problems.Addf("storage", "is required")
+	}
 	return t, problems.Err()
+}
+
+// readVolume takes the storage, the content type and the name from the ID of a file to remove. A source plays no part then.
+func (t *task) readVolume(args option.Values, problems *option.Problems) {
+	volume := pve.VolumeID(args.Str("volume"))
+	contentType, name, _ := strings.Cut(volume.Name(), "/")
+	t.from, t.source, t.exactName = "", nil, true
+	t.unknownPlace = volume == option.Unknown || t.node == option.Unknown
+	switch {
+	case !t.absent:
+		problems.Addf("volume", "names a file to remove, and needs state: absent; to store a file, give storage and name")
+	case volume == option.Unknown:
+		t.given = option.Unknown
+	case !volume.Valid() || !slices.Contains(contentTypes, contentType) || name == "" || strings.Contains(name, "/"):
+		problems.Addf("volume", "must be the ID of an ISO image, a container template, an image to import or a snippet, such as local:iso/a.iso")
+	default:
+		t.storage, t.contentType, t.given, t.names = volume.Storage(), contentType, name, []string{name}
+		for _, part := range [][2]string{{"storage", t.storage}, {"content_type", contentType}, {"name", name}} {
+			if given := args.Str(part[0]); given != "" && given != part[1] && given != option.Unknown {
+				problems.Addf(part[0], "is %s, but volume says %s; leave it out", given, part[1])
+			}
+		}
+	}
 }
 
 // readSource returns the file name that the source suggests.
@@ -76,48 +120,59 @@ func (t *task) readSource(args option.Values, problems *option.Problems) string 
 	}
 	if t.from = given[0]; len(given) > 1 {
 		hint := ""
-		if text := args.Str("content"); slices.Contains(options.Find("content_type").Enum, text) {
+		if text := args.Str("content"); slices.Contains(contentTypes, text) {
 			hint = ", and content is its text: write content_type: " + text
 		}
 		problems.Addf(t.from, "cannot be given with %s; a file has one source%s", strings.Join(given[1:], " and "), hint)
 	}
 	value := args.Str(t.from)
-	if t.from == "appliance" || t.from == "oci" {
+	if t.from == fromAppliance || t.from == fromOCI {
 		return baseName(value)
 	}
 	t.source = &source.Source{Option: t.from, Label: "the given content", Checksum: source.Digest(args.Str("checksum"))}
+	configure := func(url *source.URL) { url.Insecure, url.Timeout = args.Str("verify_certificates") == "0", t.timeout }
+	if _, t.checksumFile, _ = source.ParseChecksum(args.Str("checksum")); t.checksumFile != nil {
+		t.source.Checksum = ""
+		configure(t.checksumFile.URL)
+	}
 	switch {
-	case t.from == "content":
+	case t.from == fromContent:
 		t.source.Text = value
 		return ""
 	case value == option.Unknown:
 		t.source.Label = value
 		return value
-	case t.from == "src" && webAddress.MatchString(cmp.Or(args.Str(srcName), value)):
+	case t.from == fromSrc && isWebAddress(cmp.Or(args.Str(srcName), value)):
 		problems.Addf("src", "must be a local file; for a URL use url") // it may hold a password
 		return ""
-	case t.from == "src":
+	case t.from == fromSrc:
 		t.source.Path, t.source.Label = value, cmp.Or(args.Str(srcName), value)
+		t.publishedAs = []string{t.source.Label}
 		return baseName(t.source.Label)
 	}
 	address, err := source.ParseURL(value)
 	if err != nil {
-		problems.Addf("url", "%v", err)
+		problems.Addf("url", "%v; for a local file use src", err)
 		return ""
 	}
-	address.Insecure = args.Str("verify_certificates") == "0"
-	t.source.URL, t.source.Label = address, address.String()
+	configure(address)
+	t.source.URL, t.source.Label, t.publishedAs = address, address.String(), []string{address.Path()}
 	return baseName(address.Path())
 }
 
-func (t *task) refuseIdleOptions(args option.Values, problems *option.Problems) {
-	if args.Has("verify_certificates") && !args.Has("url") {
+func isWebAddress(text string) bool {
+	scheme, _, found := strings.Cut(strings.ToLower(text), "://")
+	return found && (scheme == "http" || scheme == "https" || scheme == "ftp")
+}
+
+func (t *task) refuseOptionsWithoutEffect(args option.Values, problems *option.Problems) {
+	if args.Has("verify_certificates") && !args.Has("url") && t.checksumFile == nil && args.Str("checksum") != option.Unknown {
 		problems.Addf("verify_certificates", "has no effect without url; for PVE's own certificate use validate_certs")
 	}
 	if t.force && t.absent {
 		problems.Addf("force", "has no effect with state: absent; to remove a file that is in use, add `allow: [%s]`", breakMounts)
 	}
-	if t.from != "appliance" && t.from != "oci" {
+	if t.from != fromAppliance && t.from != fromOCI {
 		return
 	}
 	if args.Has("checksum") {
@@ -134,13 +189,13 @@ func (t *task) refuseIdleOptions(args option.Values, problems *option.Problems) 
 
 func (t *task) chooseNames(sourceName string, problems *option.Problems) {
 	switch {
-	case t.from == "oci":
+	case t.from == fromOCI:
 		t.given = strings.TrimSuffix(t.given, ".tar") + ".tar"
-	case t.from == "appliance" && t.given == t.appliance && extensionOf(t.given).contentType != vztmpl:
+	case t.from == fromAppliance && t.given == t.appliance && extensionOf(t.given).contentType != vztmpl:
 		return
 	}
-	t.contentType = cmp.Or(t.contentType, inferContentType(t.given, t.from != "url"))
-	if t.contentType == "" && t.from == "content" {
+	t.contentType = cmp.Or(t.contentType, inferContentType(t.given, t.from != fromURL))
+	if t.contentType == "" && t.from == fromContent {
 		t.contentType = snippets
 	}
 	if t.contentType == "" {
@@ -159,7 +214,9 @@ func (t *task) chooseNames(sourceName string, problems *option.Problems) {
 		}
 	}
 	if t.source != nil && t.source.URL != nil && t.contentType == snippets {
-		t.source.URL.MayBePage = t.source.Checksum != "" || mayBePage(t.given)
+		if t.source.URL.Unwanted = nil; t.source.Checksum == "" && t.checksumFile == nil {
+			t.source.URL.Unwanted = unwantedInSnippet(t.given)
+		}
 	}
 	var err error
 	if t.names, err = storedNames(t.given, t.contentType); err != nil {
@@ -179,8 +236,39 @@ func (t *task) label() string {
 	return cmp.Or(t.oci, "the appliance index")
 }
 
+// isIndexName reports whether PVE's own appliance download gives a file of this name.
+func (t *task) isIndexName(name string) bool { return t.template == name }
+
+// origin is a fingerprint of what the task says of its source, where that is a URL or an OCI image.
+// The cache keeps it with a stored file, so that a later run recognises the source without reading it.
+func (t *task) origin() string {
+	switch {
+	case t.source == nil:
+		return source.Fingerprint(t.oci)
+	case t.source.URL == nil:
+		return ""
+	case t.source.Checksum != "":
+		return source.Fingerprint(string(t.source.Checksum))
+	}
+	return t.source.URL.Fingerprint()
+}
+
+// checksum is what the source is held to, for the result.
+func (t *task) checksum() string {
+	switch {
+	case t.source != nil && t.source.Checksum != "":
+		return string(t.source.Checksum)
+	case t.checksumFile != nil, t.from == fromAppliance && (t.unknownPlace || t.unknownContent):
+		return option.Unknown
+	}
+	return ""
+}
+
 // subject names the file as far as the arguments alone tell.
 func (t *task) subject() string {
+	if t.exactName && t.names == nil {
+		return t.given
+	}
 	if len(t.names) == 1 {
 		return string(t.volume(t.names[0]))
 	}
@@ -203,41 +291,20 @@ func (t *task) Links() module.Links {
 	return links
 }
 
-// settledLinks tells the plan of a site which file the task has turned out to mean, or nil if that is not known.
-func (r *run) settledLinks(ctx context.Context, volume pve.VolumeID) *module.Links {
+// resolvedLinks tells the plan of a site which file the task has turned out to mean, or nil if that is not known.
+func (r *run) resolvedLinks(ctx context.Context, volume pve.VolumeID) *module.Links {
 	if r.env.Memo == nil || !r.env.Check || volume == "" || volume == option.Unknown {
 		return nil
 	}
-	storages, err := module.Recall(r.env.Memo, "storages/"+r.node, func() (cluster.Storages, error) { return r.storages(ctx, r.node) })
+	node := r.task.node
+	storages, err := module.Recall(r.env.Memo, "storages/"+node, func() (cluster.Storages, error) { return r.storage.storagesOn(ctx, node) })
 	if err != nil {
 		return nil
 	}
-	links, id := r.Links(), module.File(volume)
-	links.Manages, links.Provides = []module.Link{id.OnNode(r.node)}, []module.Link{id, module.BaseName(fileName(volume))}
-	if storages[r.storage].Shared {
+	links, id := r.task.Links(), module.File(volume)
+	links.Manages, links.Provides = []module.Link{id.OnNode(node)}, []module.Link{id, module.BaseName(fileName(volume))}
+	if storages[r.task.storage].Shared {
 		links.Manages[0] = id
 	}
 	return &links
-}
-
-// Run converges the file.
-func (t *task) Run(ctx context.Context, env *module.Env) (module.Result, error) {
-	r := &run{task: *t, env: env}
-	defer r.close()
-	out, err := idem.Converge(ctx, r, env.Options(t.allow))
-	r.outwaitStamp(ctx)
-
-	last := out.Live
-	facts := map[string]any{"volume": string(last.volume), "size_bytes": r.lastSize, "compared_by": cmp.Or(last.verdict.by, byName)}
-	if last.volume == "" && len(r.names) == 1 {
-		facts["volume"] = r.subject()
-	}
-	if env.Check && !t.absent && last.outdated(t) && err == nil {
-		if facts["size_bytes"] = last.verdict.size; last.verdict.size < 0 {
-			facts["size_bytes"] = option.Unknown
-		}
-	}
-	return module.Result{
-		Subject: "file " + r.subject(), Steps: out.Steps, Warnings: out.Warnings, Facts: facts, Links: r.settledLinks(ctx, last.volume),
-	}, err
 }

@@ -32,7 +32,7 @@ var Connection = option.Table{
 	{Name: "api_timeout", Type: option.Int, Range: "1..86400",
 		Doc: "Seconds to wait for the answer to one request."},
 	{Name: "timeout", Type: option.Int, Range: "1..31536000",
-		Doc: "Seconds to wait for one of PVE's tasks, such as a clone. By default there is no limit."},
+		Doc: "Seconds to wait for one of PVE's tasks, such as a clone, or for a download. By default there is no limit."},
 	{Name: "ssh_host", Type: option.String, Env: "PROXMOX_SSH_HOST",
 		Doc: "Where to reach the node by SSH, for snippets. By default api_host if that is the node, else the node's address."},
 	{Name: "ssh_port", Type: option.Int, Env: "PROXMOX_SSH_PORT", Range: "1..65535", Default: "22",

@@ -70,7 +70,9 @@ func newBench(t *testing.T, options pvesim.Options) *bench {
 		Cluster: moduletest.New(t, options), web: newWeb(t), dir: t.TempDir(), storage: "local",
 		roots: map[string]string{"local": "/var/lib/vz", "nfs": "/mnt/pve/nfs"}, native: func(path string) string { return path },
 	}
-	b.Folders = []string{options.DataDir}
+	for _, tree := range []string{"pve1", "pve2", "pve3", "shared"} {
+		b.Folders = append(b.Folders, filepath.Join(options.DataDir, tree))
+	}
 	maps.DeleteFunc(b.Login, func(name, _ string) bool { return strings.HasPrefix(name, "PROXMOX_SSH_") })
 	return b
 }

@@ -1,6 +1,12 @@
 package files
 
 import (
+	"crypto/tls"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -100,4 +106,38 @@ func TestSmallTokens(t *testing.T) {
 	b.converge(snippet, "upload")
 	require.Contains(t, b.converge(removal, "delete").Warnings()[0], "VM.Audit")
 	b.converge(fetch, "download")
+}
+
+func TestOneMessageNamesEveryPrivilegeThatThePlanLacks(t *testing.T) {
+	b := parallel(t)
+	task := args{"oci": "registry.invalid/app:1", "name": "app"}
+	b.run(task)
+	b.plant("local:iso/idem-spare-00000000-tools.iso", blob(1))
+	root := b.Cluster
+
+	b.Cluster = root.AsToken("auditor", map[string]string{"/storage/local": "Datastore.Audit"})
+	b.settled(task)
+	b.refused(with(task, args{"force": true}),
+		"Datastore.AllocateTemplate on /storage/local", "Sys.AccessNetwork on /nodes/pve1", "Datastore.Allocate on /storage/local")
+
+	b.Cluster = root.AsToken("uploader", map[string]string{"/storage/local": "Datastore.Audit,Datastore.AllocateTemplate"})
+	b.refused(args{"src": b.local("tools.iso", blob(1))}, "Datastore.Allocate on /storage/local", "spare")
+}
+
+func TestATaskGoesOnIfItsPrivilegesCannotBeRead(t *testing.T) {
+	b := parallel(t)
+	target, err := url.Parse("https://" + b.Login["PROXMOX_HOST"] + ":" + b.Login["PROXMOX_PORT"])
+	require.NoError(t, err)
+	forward := httputil.NewSingleHostReverseProxy(target)
+	forward.Transport = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
+	proxy := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/access/permissions") {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	defer proxy.Close()
+	b.Login["PROXMOX_HOST"], b.Login["PROXMOX_PORT"], b.Login["PROXMOX_CA_PATH"] = proxy.URL, "", ""
+	b.uploads(args{"src": b.local("tools.iso", blob(1)), "validate_certs": false}, toolsISO, blob(1))
 }

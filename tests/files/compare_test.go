@@ -64,6 +64,7 @@ func TestSSHHashesAFile(t *testing.T) {
 	t.Parallel()
 	for name, connect := range map[string]func(*bench){
 		"OpenSSH":      func(b *bench) { b.withOpenSSH() },
+		"shell alone":  func(b *bench) { b.withOpenSSH("Subsystem sftp internal-sftp -P read") },
 		"SFTP account": func(b *bench) { b.withOpenSSH("ForceCommand internal-sftp") },
 		"no shell":     func(b *bench) { b.withSFTP() },
 	} {

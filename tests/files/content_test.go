@@ -9,7 +9,9 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -264,6 +266,71 @@ func TestAnIncompleteDownloadByTheNodeReplacesNothing(t *testing.T) {
 			b.converge(creation, "download delete download delete")
 			b.holds("local:iso/new.iso", blob(1))
 			require.Len(t, b.Files(), files+1, "no spare is left")
+		})
+	}
+}
+
+func TestAServersErrorIsNoImage(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct{ mediaType, body, msg string }{
+		"JSON":         {"application/json", `{"error":"token expired"}`, "JSON"},
+		"long JSON":    {"application/octet-stream", "\ufeff\n[" + strings.Repeat(`{"code":7},`, 500) + "{}]", "JSON"},
+		"XML":          {"application/xml", `<?xml version="1.0"?><Error/>`, "XML"},
+		"XML, no head": {"text/plain", `<Error><Code>NoSuchKey</Code></Error>`, "XML"},
+		"plain text":   {"text/plain", "404: Not Found\n", "an error message"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := parallel(t)
+			b.plant(toolsISO, blob(1))
+			b.web.intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+				w.Header().Set("Content-Type", tc.mediaType)
+				return false
+			})
+			url := b.web.serve("tools.iso", []byte(tc.body))
+			b.refused(args{"url": url, "force": true}, tc.msg)
+			b.refused(args{"url": url, "name": "new.tar.gz"}, tc.msg)
+			b.refused(args{"src": b.local("tools.iso", []byte(tc.body))}, tc.msg)
+			b.Run(b.file(args{"url": url}), false) // it fails or warns, by whether a HEAD request shows the error
+			b.holds(toolsISO, blob(1))
+		})
+	}
+}
+
+func TestAnErrorThatOnlyTheNodeSeesIsNoImage(t *testing.T) {
+	b := parallel(t)
+	b.plant(toolsISO, blob(1))
+	b.web.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.UserAgent() == "idem-pve" {
+			panic(http.ErrAbortHandler)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		return false
+	})
+	require.Contains(t, b.settled(args{"url": b.web.serve("tools.iso", []byte(`{"error":1}`))}).Warnings()[0], "JSON")
+}
+
+func TestJSONAndXMLAreStoredWhereTheyMayBeMeant(t *testing.T) {
+	b := parallel(t).withSFTP()
+	xml := []byte(`<?xml version="1.0"?><unattend/>`)
+	b.converge(args{"url": b.web.serve("a.yml", []byte(`{"error":1}`))}, "upload")
+	b.converge(args{"url": b.web.serve("unattend.txt", xml)}, "upload")
+	b.refused(args{"url": b.web.serve("a.yml", xml)}, "XML")
+	b.uploads(args{"content": args{"a": 1}, "name": "tools.iso"}, toolsISO, []byte(`{"a":1}`))
+}
+
+func TestBytesAfterAPackedStreamAreIgnored(t *testing.T) {
+	t.Parallel()
+	trailer := bytes.Repeat([]byte("# signature\n"), 50_000)
+	for name, tc := range map[string]struct{ packed, want []byte }{
+		"signed.raw.gz":  {slices.Concat(pack(".gz", rawDisk(1)), trailer), rawDisk(1)},
+		"padded.raw.gz":  {append(pack(".gz", rawDisk(1)), 0), rawDisk(1)},
+		"joined.raw.gz":  {slices.Concat(pack(".gz", rawDisk(1)), pack(".gz", blob(1)), trailer), slices.Concat(rawDisk(1), blob(1))},
+		"signed.raw.bz2": {slices.Concat(pack(".bz2", rawDisk(1)), trailer), rawDisk(1)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := parallel(t)
+			b.uploads(args{"url": b.web.serve(name, tc.packed), "name": "a.raw", "checksum": checksum(tc.packed)}, "local:import/a.raw", tc.want)
+			b.refused(args{"src": b.local("cut"+path.Ext(name), tc.packed[:30]), "name": "a.raw"}, "does not unpack")
 		})
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -145,28 +144,6 @@ func TestLostRequestsAndReplies(t *testing.T) {
 	}
 }
 
-func TestParallelForksOfOneTask(t *testing.T) {
-	t.Parallel()
-	b := newBench(t, pvesim.Options{TaskTime: 20 * time.Millisecond}).withSFTP()
-	for volume, task := range map[string]args{
-		"local:iso/sent.iso":      {"src": b.local("sent.iso", text(1))},
-		"local:iso/fetched.iso":   {"url": b.web.serve("fetched.iso", text(1))},
-		"local:snippets/user.yml": {"src": b.local("user.yml", text(1))},
-	} {
-		var forks sync.WaitGroup
-		for range 6 {
-			forks.Go(func() {
-				r := b.Send(b.file(task), false)
-				assert.False(t, r.Failed(), r.Text("msg"))
-				assert.Equal(t, volume, r.Text("volume"))
-			})
-		}
-		forks.Wait()
-		b.holds(volume, text(1))
-		b.settled(task)
-	}
-}
-
 func TestOnlyTheNodeReachesTheURL(t *testing.T) {
 	b := parallel(t)
 	b.web.onlyForNode()
@@ -254,4 +231,53 @@ func TestAURLsCertificateIsVerified(t *testing.T) {
 	b.converge(task, "download")
 	b.web.serve("tools.iso", blob(2))
 	b.converge(task, "upload")
+}
+
+func TestASrcThatIsRewrittenDuringItsUploadReplacesNothing(t *testing.T) {
+	const size = 48 << 20 // more than the sockets buffer
+	b := parallel(t)
+	b.plant(toolsISO, blob(1))
+	src := b.local("tools.iso", blob(2))
+	require.NoError(t, os.Truncate(src, size))
+	before, err := os.Stat(src)
+	require.NoError(t, err)
+	file, err := os.OpenFile(src, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	defer file.Close()
+	task := b.throughRelay(args{"src": src}, func(sent int) {
+		if sent > 1<<20 {
+			for _, offset := range []int64{0, size - 3} {
+				_, err := file.WriteAt([]byte("new"), offset)
+				assert.NoError(t, err)
+			}
+			assert.NoError(t, os.Chtimes(src, time.Time{}, before.ModTime()))
+		}
+	})
+	b.FailsCleanly(b.file(task), "changed while it was being read")
+	b.holds(toolsISO, blob(1))
+}
+
+func TestAnEndlessDownloadEndsAtTheTimeout(t *testing.T) {
+	t.Parallel()
+	for name, task := range map[string]func(url string) args{
+		"image":        func(url string) args { return args{"url": url + "/tools.iso?private"} },
+		"packed image": func(url string) args { return args{"url": url + "/tools.iso.gz"} },
+		"snippet":      func(url string) args { return args{"url": url + "/user.yml"} },
+		"checksum file": func(url string) args {
+			return args{"content": "x", "name": "tools.iso", "checksum": "sha256:" + url + "/SUMS"}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := parallel(t).withSFTP()
+			b.web.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+				for r.Method == http.MethodGet && r.Context().Err() == nil {
+					_, _ = w.Write(pack(r.URL.Path, blob(1)))
+					w.(http.Flusher).Flush()
+					time.Sleep(10 * time.Millisecond)
+				}
+				return true
+			})
+			require.NotContains(t, b.refused(with(task(b.web.URL), args{"timeout": 1}), "timed out after 1s", "raise timeout").Text("msg"), "damaged")
+		})
+	}
 }

@@ -41,7 +41,12 @@ func TestBadInputIsRefusedWithoutARequest(t *testing.T) {
 		"force: has no effect":                   {"name": "a.iso", "state": "absent", "force": true},
 		"storage: must be the ID":                {"src": "a.iso", "storage": "../x"},
 		"allow: \"restart\" must be one of":      {"src": "a.iso", "allow": "restart"},
-		"volume: is no option; give its parts":   {"volume": "local:iso/a.iso", "state": "absent"},
+		"storage: is required":                   {"src": "a.iso", "storage": nil},
+		"volume: names a file to remove":         {"volume": "local:iso/a.iso", "src": "a.iso"},
+		"storage: is local, but volume says nfs": {"volume": "nfs:iso/a.iso", "state": "absent"},
+		"name: is b.iso, but volume says a.iso":  {"volume": "local:iso/a.iso", "name": "b.iso", "state": "absent"},
+		"volume: must be the ID of":              {"volume": "local:100/vm-100-disk-0.raw", "state": "absent"},
+		"such as local:iso/a.iso":                {"volume": "local:import/a.ova/disk.vmdk", "state": "absent"},
 		"mode: is no option; a snippet keeps":    {"src": "a.sh", "mode": "0755"},
 		"remote_src: is no option":               {"src": "a.iso", "remote_src": true},
 		"write content_type: iso":                {"src": "a.iso", "content": "iso"},
@@ -105,7 +110,7 @@ func TestTheExamplesRun(t *testing.T) {
 	}
 	require.NoError(t, yaml.Unmarshal([]byte(strings.NewReplacer(
 		"{{ image_url }}", b.web.serve("noble.img", qcow2(1)), "{{ iso_url }}", b.web.serve("netinst.iso", blob(1)),
-		"sha256:{{ iso_sha256 }}", checksum(blob(1)),
+		"sha256:{{ sha256sums_url }}", b.web.sums("netinst.iso", blob(1)),
 	).Replace(file.Module.Examples)), &examples))
 	require.NotEmpty(t, examples)
 	for _, example := range examples {

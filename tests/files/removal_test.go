@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"idem.pve/internal/option"
 )
 
 func absent(name string) args { return args{"name": name, "state": "absent"} }
@@ -73,4 +75,20 @@ func TestRemovingAPackageNamesTheVersionsThatStay(t *testing.T) {
 	require.Len(t, r.Warnings(), 1)
 	require.Contains(t, r.Warnings()[0], older)
 	b.holds("local:vztmpl/"+older, blob(1))
+}
+
+func TestTheReturnedVolumeRemovesThatVeryFile(t *testing.T) {
+	b := parallel(t).withSFTP()
+	remove := func(volume string) args { return args{"volume": volume, "state": "absent", "storage": nil} }
+	for _, task := range []args{snippet, with(asImport, args{"src": b.local("noble.img", qcow2(1))}), {"appliance": "debian-13-standard"}} {
+		volume := b.run(task).Text("volume")
+		require.Equal(t, volume, b.converge(remove(volume), "delete")["volume"])
+		require.NoFileExists(t, b.path(volume))
+	}
+	b.plant("local:iso/a_b.iso", blob(1))
+	b.settled(remove("local:iso/a b.iso"))
+	b.plant("local:iso/a b.iso", blob(1))
+	b.converge(with(remove("local:iso/a b.iso"), args{"storage": "local"}), "delete")
+	b.holds("local:iso/a_b.iso", blob(1))
+	require.True(t, b.preview(remove(option.Unknown)).Changed())
 }

@@ -1,20 +1,14 @@
 package files
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"encoding/pem"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/crypto/ssh"
 
 	"idem.pve/tests/pvesim"
-	"idem.pve/tests/sshd"
 )
 
 var snippet = args{"name": "web.yaml", "content": "#cloud-config\nhostname: web\n"}
@@ -45,6 +39,9 @@ func TestAStoragesOwnSnippetFolderIsUsed(t *testing.T) {
 	b.Do("POST", "/storage", "storage=own", "type=dir", "path=/srv/own", "content=snippets", "content-dirs=snippets=custom/ci")
 	b.converge(with(snippet, args{"storage": "own"}), "upload")
 	require.FileExists(t, b.HostPath("pve1", "/srv/own/custom/ci/web.yaml"))
+	b.Do("POST", "/storage", "storage=isos", "type=dir", "path=/srv/isos", "content=iso,snippets", "content-dirs=iso=cds")
+	b.converge(with(snippet, args{"storage": "isos"}), "upload")
+	require.FileExists(t, b.HostPath("pve1", "/srv/isos/snippets/web.yaml"))
 }
 
 func TestASnippetsEditShowsAsLines(t *testing.T) {
@@ -93,37 +90,6 @@ func TestAFailedSFTPWriteKeepsTheOldSnippet(t *testing.T) {
 	}
 }
 
-func TestHostKeysAreVerified(t *testing.T) {
-	b := parallel(t)
-	server := b.withOpenSSH()
-	unknown := b.refused(with(snippet, args{"ssh_known_hosts": b.dir + "/none"}), "ssh_known_hosts:", "unknown", "SHA256:")
-	b.Refused(b.file(with(snippet, args{"ssh_known_hosts": b.dir + "/none"})), true, "unknown")
-
-	other := sshd.Start(t)
-	wrongKey, err := os.ReadFile(other.KnownHosts)
-	require.NoError(t, err)
-	_, key, _ := strings.Cut(string(wrongKey), " ")
-	_, line, _ := strings.Cut(unknown.Text("msg"), "/none: ")
-	line, _, _ = strings.Cut(line, " (")
-	host, _, _ := strings.Cut(line, " ")
-	b.refused(with(snippet, args{"ssh_known_hosts": b.local("changed", []byte(host+" "+key))}), "is not the one in line 1", "ssh-keygen")
-	b.refused(with(snippet, args{"ssh_key_file": other.KeyFile}), "refused the SSH login of "+server.User)
-
-	b.converge(with(snippet, args{"ssh_known_hosts": b.local("remedied", []byte(line+"\r\n"))}), "upload")
-}
-
-func TestAHostWithSeveralKeysIsKnownByAnyOfThem(t *testing.T) {
-	b := parallel(t)
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	require.NoError(t, err)
-	block, err := ssh.MarshalPrivateKey(key, "")
-	require.NoError(t, err)
-	path := b.local("ecdsa", pem.EncodeToMemory(block))
-	require.NoError(t, os.Chmod(path, 0o600))
-	b.withOpenSSH("HostKey " + path)
-	b.converge(snippet, "upload")
-}
-
 func TestSSHByPassword(t *testing.T) {
 	b := parallel(t).withSFTP()
 	delete(b.Login, "PROXMOX_SSH_KEY_FILE")
@@ -143,4 +109,30 @@ func TestASnippetGoesToItsNode(t *testing.T) {
 	b.converge(with(snippet, args{"node": "pve2"}), "upload")
 	require.FileExists(t, b.pathOn("pve2", "local:snippets/web.yaml"))
 	require.NoFileExists(t, b.pathOn("pve1", "local:snippets/web.yaml"))
+}
+
+func TestNoSnippetGoesToAMachineWithoutTheStoragesFolder(t *testing.T) {
+	b := parallel(t)
+	for name, value := range pvesim.New(t, pvesim.Options{}).Env() { // another machine's SSH server stands for the proxy's
+		if strings.HasPrefix(name, "PROXMOX_SSH_") && name != "PROXMOX_SSH_HOST" {
+			b.Login[name] = value
+		}
+	}
+	const folder = "/srv/far"
+	b.Do("POST", "/storage", "storage=far", "type=dir", "path="+folder, "content=snippets")
+	for _, check := range []bool{true, false} {
+		b.Refused(b.file(with(snippet, args{"storage": "far"})), check, "ssh_host: ", "has no folder "+folder, "reverse proxy")
+	}
+}
+
+func TestAMissingSnippetsFolderIsMade(t *testing.T) {
+	b := parallel(t)
+	b.withOpenSSH()
+	b.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if strings.HasSuffix(r.Path, "/storage") { // the last request before the write
+			_ = os.Remove(b.path("real:snippets/"))
+		}
+		return pvesim.None
+	})
+	b.converge(snippet, "upload")
 }

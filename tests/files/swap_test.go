@@ -3,8 +3,8 @@ package files
 import (
 	"net/http"
 	"os"
+	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -27,22 +27,19 @@ func downloads(r pvesim.Request, name string) bool {
 }
 
 func TestParallelForksOfOneSwap(t *testing.T) {
-	for name, force := range map[string]bool{"plain": false, "forced": true} {
+	for name, tc := range map[string]struct{ force, apart bool }{
+		"plain": {}, "forced": {force: true}, "on several controllers": {apart: true}, "forced on several controllers": {true, true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			b, task := outdated(t)
 			files := len(b.Files())
-			task["force"] = force
-			var forks sync.WaitGroup
-			for range 5 {
-				forks.Go(func() {
-					r := b.Send(b.file(task), false)
-					assert.False(t, r.Failed(), "after %s: %s", actions(r), r.Text("msg"))
-				})
+			forks := slices.Repeat([]args{with(task, args{"force": tc.force})}, 5)
+			for i := 1; tc.apart && i < len(forks); i++ {
+				forks[i] = b.elsewhere(forks[i])
 			}
-			forks.Wait()
+			assert.Positive(t, b.together(forks...))
 			b.holds(toolsISO, blob(2))
 			assert.Len(t, b.Files(), files, "no spare is left")
-			delete(task, "force")
 			b.settled(task)
 		})
 	}
@@ -55,7 +52,7 @@ func TestASwapLeavesTheFileOfAForkThatOvertookIt(t *testing.T) {
 		if downloads(r, "idem-spare") {
 			spared.Store(true)
 		} else if spared.Load() && r.Params.Get("path") == "/vms" && !overtaken.Swap(true) { // the search for the old file's users
-			assert.Equal(t, "delete download delete", actions(b.Send(b.file(task), false)))
+			assert.Equal(t, "delete download delete", actions(b.Send(b.file(b.elsewhere(task)), false)))
 		}
 		return pvesim.None
 	})

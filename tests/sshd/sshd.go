@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -102,6 +103,9 @@ func (s *Server) configure(dir string, config []string) (configFile string, err 
 	if err != nil {
 		return "", err
 	}
+	if !strings.Contains(strings.Join(config, "\n"), "Subsystem sftp") { // sshd refuses a second one
+		config = append(slices.Clone(config), "Subsystem sftp internal-sftp")
+	}
 	configFile = filepath.Join(dir, "sshd_config")
 	return configFile, errors.Join(
 		os.Mkdir(s.Home, 0o700),
@@ -125,7 +129,6 @@ KbdInteractiveAuthentication no
 PermitRootLogin prohibit-password
 PermitUserRC no
 MaxStartups 100
-Subsystem sftp internal-sftp
 `
 
 // Address returns host:port.

@@ -105,7 +105,7 @@ options:
     default: root
   timeout:
     description:
-      - Seconds to wait for one of PVE's tasks, such as a clone. By default there is no limit.
+      - Seconds to wait for one of PVE's tasks, such as a clone, or for a download. By default there is no limit.
       - From 1 to 31536000.
     type: int
   validate_certs:

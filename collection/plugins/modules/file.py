@@ -12,7 +12,7 @@ short_description: Keep an ISO image, container template, disk image or snippet 
 description:
   - Stores a file from a local path, text, a URL, PVE's appliance index or an OCI registry, and replaces it when its content differs.
   - Content is compared by checksum where one is to be had, else by size or name. The result compared_by says which.
-  - A wrong checksum, a dead URL, a broken transfer, or an image that is empty, a web page or an archive leaves the old file in place.
+  - A wrong checksum, a dead URL, a broken transfer, or an image that is empty, a server's error or an archive leaves the old file in place.
   - PVE's API takes no snippets, so they go by SFTP (see the ssh options), or straight to disk when the module runs as root on the node.
 author:
   - The idem.pve project
@@ -31,7 +31,7 @@ options:
     type: str
   checksum:
     description:
-      - What the source must hash to before any unpacking, as algorithm:hex, with md5, sha1, sha224, sha256, sha384 or sha512.
+      - What the source must hash to before any unpacking, as algorithm:hex, with md5, sha1, sha224, sha256, sha384 or sha512. As algorithm:URL it names a checksum file, such as SHA256SUMS, in which the module looks up the source.
     type: str
   content:
     description:
@@ -72,18 +72,21 @@ options:
     choices: [present, absent]
   storage:
     description:
-      - The storage that holds the file, such as local.
+      - The storage that holds the file, such as local. It is required unless volume is given.
     type: str
-    required: true
   url:
     description:
       - An http or https URL. The node fetches it if it can and may. The module does if the URL has credentials or a query, the file is a snippet or must be unpacked, or it replaces another.
     type: str
   verify_certificates:
     description:
-      - Whether to verify the certificate of the server of url, which is done by default.
+      - Whether to verify the certificate of the server of url or of a checksum file, which is done by default.
     type: bool
     aliases: [verify-certificates]
+  volume:
+    description:
+      - With state absent, the volume ID of the file to remove, as the result has it. It stands for storage, content_type and name.
+    type: str
 """
 
 EXAMPLES = r"""
@@ -99,7 +102,7 @@ EXAMPLES = r"""
     storage: local
     name: installer.iso
     url: "{{ iso_url }}"
-    checksum: "sha256:{{ iso_sha256 }}"
+    checksum: "sha256:{{ sha256sums_url }}"
 
 - name: Keep a cloud-config as a snippet
   idem.pve.file:
@@ -124,6 +127,11 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+checksum:
+  description: The source's checksum as algorithm:hex, from the task, its checksum file or the appliance index; empty if there is none.
+  returned: always
+  type: str
+  sample: sha256:5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e
 compared_by:
   description: 'How far the stored file could be compared with its source: checksum, size or name.'
   returned: always
@@ -159,6 +167,7 @@ OPTIONS: dict[str, Any] = {
     "node": {},
     "content_type": {"choices": ["iso", "vztmpl", "import", "snippets"]},
     "name": {"aliases": ["filename"]},
+    "volume": {},
     "state": {"choices": ["present", "absent"]},
     "src": {},
     "content": {},

@@ -3,10 +3,14 @@
 package cache
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
 
 	"idem.pve/internal/file/source"
 )
@@ -23,16 +27,6 @@ type Entry struct {
 	Digests []source.Digest `json:"digests,omitempty"`
 	// Origins are fingerprints of the sources that gave these bytes. They never hold a URL.
 	Origins []string `json:"origins,omitempty"`
-}
-
-// Digest returns the entry's digest in one algorithm, or "".
-func (e Entry) Digest(algorithm string) source.Digest {
-	for _, digest := range e.Digests {
-		if digest.Algorithm() == algorithm {
-			return digest
-		}
-	}
-	return ""
 }
 
 func folder() (string, error) {
@@ -86,4 +80,21 @@ func Save(key string, entry Entry) error {
 		return err
 	}
 	return os.Rename(file.Name(), filepath.Join(dir, key+".json"))
+}
+
+// Lock makes the tasks on this machine that use the same key take turns, and reports whether it had to wait.
+// It fails only if ctx ends. Where no lock is to be had it goes on without, since a lock only saves work.
+func Lock(ctx context.Context, key string) (unlock func(), waited bool, err error) {
+	dir, err := makeFolder()
+	if err != nil {
+		return func() {}, false, nil //nolint:nilerr // see above
+	}
+	lock := flock.New(filepath.Join(dir, key+".lock"))
+	if locked, err := lock.TryLock(); !locked && err == nil {
+		waited = true
+		if locked, _ = lock.TryLockContext(ctx, 25*time.Millisecond); !locked && ctx.Err() != nil {
+			return nil, true, context.Cause(ctx)
+		}
+	}
+	return func() { _ = lock.Close() }, waited, nil
 }

@@ -17,7 +17,7 @@ import (
 // DefaultAlgorithm is what content is compared by if the task names no checksum.
 const DefaultAlgorithm = "sha256"
 
-// Quick serves the cache alone. Without the CPU's help, SHA-256 is slower than an upload.
+// Quick is the algorithm for the cache and for noticing edits. Without the CPU's help, SHA-256 is slower than an upload.
 const Quick = "xxh64"
 
 // algorithms are those that PVE can verify.
@@ -28,15 +28,25 @@ var algorithms = map[string]func() hash.Hash{
 // A Digest is "algorithm:hex" in lower case, or empty if unknown.
 type Digest string
 
+var errAlgorithm = errors.New("must be algorithm:hex or algorithm:URL, with one of md5, sha1, sha224, sha256, sha384, sha512")
+
+// algorithmNamed returns the key in algorithms for a spelling such as SHA-256 or OpenSSL's SHA2-256, or "".
+func algorithmNamed(name string) string {
+	name = strings.ReplaceAll(strings.Replace(strings.ToLower(strings.TrimSpace(name)), "sha2-", "sha", 1), "-", "")
+	if algorithms[name] == nil {
+		return ""
+	}
+	return name
+}
+
 // ParseDigest reads "algorithm:hex". The algorithm may be left out, since the length tells it.
 func ParseDigest(text string) (Digest, error) {
 	algorithm, sum, named := strings.Cut(strings.ToLower(text), ":")
 	if !named {
 		algorithm, sum = "", algorithm
 	}
-	algorithm = strings.ReplaceAll(strings.TrimSpace(algorithm), "-", "")
-	if named && algorithms[algorithm] == nil {
-		return "", errors.New("must be algorithm:hex, with one of md5, sha1, sha224, sha256, sha384, sha512")
+	if algorithm = algorithmNamed(algorithm); named && algorithm == "" {
+		return "", errAlgorithm
 	}
 	raw, err := hex.DecodeString(strings.TrimSpace(sum))
 	if err != nil {
@@ -62,6 +72,16 @@ func (d Digest) Hex() string {
 	return sum
 }
 
+// Find returns the digest in one algorithm, or "".
+func Find(digests []Digest, algorithm string) Digest {
+	for _, digest := range digests {
+		if digest.Algorithm() == algorithm {
+			return digest
+		}
+	}
+	return ""
+}
+
 // A Hasher is a writer that computes a Digest.
 type Hasher struct {
 	hash.Hash
@@ -78,6 +98,31 @@ func NewHasher(algorithm string) Hasher {
 
 // Digest covers what was written so far.
 func (h Hasher) Digest() Digest { return Digest(h.algorithm + ":" + hex.EncodeToString(h.Sum(nil))) }
+
+// hashers compute several digests in one pass.
+type hashers []Hasher
+
+// withQuick adds Quick to an algorithm. It costs little, and saves a second pass if the cache has only that digest.
+func withQuick(algorithm string) hashers {
+	if algorithm == Quick {
+		return hashers{NewHasher(Quick)}
+	}
+	return hashers{NewHasher(algorithm), NewHasher(Quick)}
+}
+
+func (all hashers) Write(p []byte) (int, error) {
+	for _, h := range all {
+		h.Write(p)
+	}
+	return len(p), nil
+}
+
+func (all hashers) digests() (digests []Digest) {
+	for _, h := range all {
+		digests = append(digests, h.Digest())
+	}
+	return digests
+}
 
 // Fingerprint is a one-way name for texts that may be secret.
 func Fingerprint(parts ...string) string {

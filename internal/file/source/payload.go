@@ -2,12 +2,14 @@ package source
 
 import (
 	"bytes"
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 )
+
+var errChanged = errors.New("the source changed while it was being read; run the task again")
 
 // A Payload is the bytes to store. It can be read any number of times.
 type Payload struct {
@@ -15,8 +17,9 @@ type Payload struct {
 
 	data    io.ReaderAt
 	source  *Source
-	digest  Digest
-	release func()
+	digests []Digest    // in the order in which they were computed
+	edited  func() bool // reports whether a local file was written since it was opened; may be nil
+	release func()      // may be nil
 }
 
 // Close releases the file behind the payload.
@@ -27,72 +30,70 @@ func (p *Payload) Close() error {
 	return nil
 }
 
-// Reader reads from the start until ctx ends. It goes past Size if the file has grown, so that this is noticed.
-func (p *Payload) Reader(ctx context.Context) io.Reader {
-	return interruptible{ctx, io.NewSectionReader(p.data, 0, p.Size+1)}
-}
-
 // Head returns at most the first n bytes.
-func (p *Payload) Head(ctx context.Context, n int64) ([]byte, error) {
-	head, err := io.ReadAll(io.LimitReader(p.Reader(ctx), n))
-	return head, p.source.fault(err)
+func (p *Payload) Head(n int64) ([]byte, error) {
+	head, err := io.ReadAll(io.NewSectionReader(p.data, 0, min(n, p.Size)))
+	return head, p.source.explain(err)
 }
 
 // Known returns the first digest that was computed, or "".
-func (p *Payload) Known() Digest { return p.digest }
+func (p *Payload) Known() Digest {
+	if p.digests == nil {
+		return ""
+	}
+	return p.digests[0]
+}
 
 // Digest computes the digest, unless it is known in that algorithm.
 func (p *Payload) Digest(ctx context.Context, algorithm string) (Digest, error) {
-	if p.digest.Algorithm() == algorithm {
-		return p.digest, nil
+	if Find(p.digests, algorithm) == "" {
+		if _, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, p.reader(ctx, algorithm), make([]byte, chunk)); err != nil {
+			return "", p.source.explain(err)
+		}
 	}
-	reader := p.hashed(ctx, algorithm)
-	_, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, reader, make([]byte, chunk))
-	return reader.hasher.Digest(), p.source.fault(err)
+	return Find(p.digests, algorithm), nil
 }
 
-// Checked is a Reader that computes a digest on the way. It ends with an error instead of io.EOF if the
-// bytes are not those that were measured before, so that a file which is being edited is never stored.
-func (p *Payload) Checked(ctx context.Context) io.Reader {
-	return p.hashed(ctx, cmp.Or(p.digest.Algorithm(), Quick))
+// Reader reads from the start until ctx ends. It ends with an error instead of io.EOF if the file
+// has changed since it was opened, so that a mixture of two versions is never stored.
+func (p *Payload) Reader(ctx context.Context) io.Reader { return p.reader(ctx, Quick) }
+
+func (p *Payload) reader(ctx context.Context, algorithm string) io.Reader {
+	// The one byte more shows a file that has grown.
+	return &payloadReader{ctx: ctx, payload: p, from: io.NewSectionReader(p.data, 0, p.Size+1), hashers: withQuick(algorithm)}
 }
 
-func (p *Payload) hashed(ctx context.Context, algorithm string) *checked {
-	return &checked{payload: p, from: p.Reader(ctx), hasher: NewHasher(algorithm)}
-}
-
-type checked struct {
+type payloadReader struct {
+	ctx     context.Context
 	payload *Payload
 	from    io.Reader
-	hasher  Hasher
+	hashers hashers
 	count   int64
 }
 
-func (c *checked) Read(buffer []byte) (int, error) {
-	n, err := c.from.Read(buffer)
-	c.hasher.Write(buffer[:n])
-	c.count += int64(n)
-	if err != io.EOF {
-		return n, err
-	}
-	p, digest := c.payload, c.hasher.Digest()
-	if c.count != p.Size || p.digest.Algorithm() == digest.Algorithm() && p.digest != digest {
-		return n, fmt.Errorf("%s changed while it was being read; run the task again", p.source.Label)
-	}
-	p.digest = cmp.Or(p.digest, digest) // the first has been verified, and stays the one to send by
-	return n, io.EOF
-}
-
-type interruptible struct {
-	ctx  context.Context
-	from io.Reader
-}
-
-func (r interruptible) Read(buffer []byte) (int, error) {
+func (r *payloadReader) Read(buffer []byte) (int, error) {
 	if r.ctx.Err() != nil {
 		return 0, context.Cause(r.ctx)
 	}
-	return r.from.Read(buffer)
+	n, err := r.from.Read(buffer)
+	_, _ = r.hashers.Write(buffer[:n])
+	if r.count += int64(n); err != io.EOF {
+		return n, err
+	}
+	p := r.payload
+	if r.count != p.Size || p.edited != nil && p.edited() {
+		return n, errChanged
+	}
+	for _, digest := range r.hashers.digests() {
+		switch Find(p.digests, digest.Algorithm()) {
+		case "":
+			p.digests = append(p.digests, digest)
+		case digest:
+		default:
+			return n, errChanged
+		}
+	}
+	return n, io.EOF
 }
 
 // A spool is a temporary file with holes for runs of zeros, which are most of a raw disk image.

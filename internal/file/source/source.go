@@ -30,10 +30,19 @@ type Source struct {
 	Label    string // for people
 	Packing  string // the extension of the compression to undo, if any
 	Checksum Digest // of the source as it is, before unpacking
+
+	summed Digest // what Sum found, which Load must find again
 }
 
 // Progress returns a writer that counts the bytes of a transfer. size is -1 if unknown.
 type Progress func(label string, size int64) io.WriteCloser
+
+// NoProgress is the Progress that shows nothing.
+func NoProgress(string, int64) io.WriteCloser { return silent{io.Discard} }
+
+type silent struct{ io.Writer }
+
+func (silent) Close() error { return nil }
 
 // An UnavailableError says that a source is not there, or not within reach.
 type UnavailableError struct{ Err error }
@@ -44,7 +53,8 @@ func (e *UnavailableError) Unwrap() error { return e.Err }
 // Algorithm is the one in which this source's digests are computed.
 func (s *Source) Algorithm() string { return cmp.Or(s.Checksum.Algorithm(), DefaultAlgorithm) }
 
-func (s *Source) fault(err error) error {
+// explain names the option and the source in an error.
+func (s *Source) explain(err error) error {
 	if _, ok := errors.AsType[*MismatchError](err); ok || err == nil {
 		return err
 	}
@@ -73,7 +83,11 @@ func (s *Source) openLocal() (*Payload, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Payload{data: file, Size: info.Size(), source: s, release: func() { _ = file.Close() }}, nil
+	opened := changeTime(file)
+	return &Payload{
+		data: file, Size: info.Size(), source: s,
+		edited: func() bool { return changeTime(file) != opened }, release: func() { _ = file.Close() },
+	}, nil
 }
 
 func (s *Source) open(ctx context.Context) (io.ReadCloser, int64, error) {
@@ -94,6 +108,9 @@ func (s *Source) verify(got Digest) error {
 	if s.Checksum != "" && got != s.Checksum {
 		return &MismatchError{Source: s.Label, Got: got, Want: s.Checksum}
 	}
+	if s.summed != "" && got != s.summed {
+		return errChanged
+	}
 	return nil
 }
 
@@ -101,30 +118,29 @@ func (s *Source) verify(got Digest) error {
 func (s *Source) Head(ctx context.Context) ([]byte, error) {
 	raw, _, err := s.open(ctx)
 	if err != nil {
-		return nil, s.fault(err)
+		return nil, s.explain(err)
 	}
 	defer raw.Close()
 	unpacked, err := unpack(s.Packing, raw)
 	if err != nil {
-		return nil, s.fault(s.unpackFault(err))
+		return nil, s.explain(s.explainUnpacking(err))
 	}
 	defer unpacked.Close()
 	head, err := io.ReadAll(io.LimitReader(unpacked, HeadSize))
-	return head, s.fault(err)
+	return head, s.explain(err)
 }
 
-// Sum hashes the source as it is, and holds that against its checksum.
+// Sum hashes a local source as it is, and holds that against its checksum.
 func (s *Source) Sum(ctx context.Context) (Digest, error) {
-	raw, _, err := s.open(ctx)
+	payload, err := s.openLocal()
 	if err != nil {
-		return "", s.fault(err)
+		return "", s.explain(err)
 	}
-	defer raw.Close()
-	hasher := NewHasher(s.Algorithm())
-	if _, err := io.CopyBuffer(hasher, raw, make([]byte, chunk)); err != nil {
-		return "", s.fault(err)
+	defer payload.Close()
+	if s.summed, err = payload.Digest(ctx, s.Algorithm()); err != nil {
+		return "", err
 	}
-	return hasher.Digest(), s.verify(hasher.Digest())
+	return s.summed, s.verify(s.summed)
 }
 
 // Direct reports whether the source can be sent as it lies, so that Load costs no copy.
@@ -134,26 +150,29 @@ func (s *Source) Direct() bool { return s.URL == nil && s.Packing == "" }
 // so a download or a packed file goes through a temporary file in the folder that scratch returns.
 func (s *Source) Load(ctx context.Context, scratch func() string, progress Progress) (*Payload, error) {
 	if !s.Direct() {
-		payload, err := backoff.Retry(ctx, func() (*Payload, error) {
-			payload, err := s.spool(ctx, scratch(), progress)
-			if err != nil && !errors.Is(err, ErrBroken) {
-				err = backoff.Permanent(err)
-			}
-			return payload, err
-		}, backoff.WithMaxTries(downloadTries), backoff.WithMaxElapsedTime(0))
-		return payload, s.fault(err)
+		payload, err := retryWhileBroken(ctx, func() (*Payload, error) { return s.spool(ctx, scratch(), progress) })
+		return payload, s.explain(err)
 	}
 	payload, err := s.openLocal()
-	if err != nil {
-		return nil, s.fault(err)
+	if err != nil || s.Checksum == "" {
+		return payload, s.explain(err)
 	}
-	if s.Checksum != "" {
-		if payload.digest, err = s.Sum(ctx); err != nil {
-			_ = payload.Close()
-			return nil, err
-		}
+	digest, err := payload.Digest(ctx, s.Algorithm())
+	if err = cmp.Or(err, s.verify(digest)); err != nil {
+		_ = payload.Close()
+		return nil, err
 	}
 	return payload, nil
+}
+
+func retryWhileBroken[T any](ctx context.Context, download func() (T, error)) (T, error) {
+	return backoff.Retry(ctx, func() (T, error) {
+		value, err := download()
+		if err != nil && !errors.Is(err, errBroken) {
+			err = backoff.Permanent(err)
+		}
+		return value, err
+	}, backoff.WithMaxTries(downloadTries), backoff.WithMaxElapsedTime(0))
 }
 
 func (s *Source) spool(ctx context.Context, folder string, progress Progress) (*Payload, error) {
@@ -168,7 +187,7 @@ func (s *Source) spool(ctx context.Context, folder string, progress Progress) (*
 	}
 	bar := progress("read "+s.Label, size)
 	defer bar.Close()
-	digest, err := s.copy(copied, io.TeeReader(raw, bar))
+	digests, err := s.copy(copied, io.TeeReader(raw, bar))
 	if err == nil {
 		err = copied.file.Truncate(copied.size) // it may end in a hole
 	}
@@ -176,30 +195,36 @@ func (s *Source) spool(ctx context.Context, folder string, progress Progress) (*
 		copied.discard()
 		return nil, err
 	}
-	return &Payload{data: copied.file, Size: copied.size, source: s, digest: digest, release: copied.discard}, nil
+	return &Payload{data: copied.file, Size: copied.size, source: s, digests: digests, release: copied.discard}, nil
 }
 
-// copy unpacks raw into to, verifies it and returns the digest of what it wrote.
-func (s *Source) copy(to io.Writer, raw io.Reader) (Digest, error) {
-	read := NewHasher(s.Algorithm())
-	written := read
-	if raw = io.TeeReader(raw, read); s.Packing != "" {
-		written = NewHasher(s.Algorithm())
-		to = io.MultiWriter(to, written)
+// copy unpacks raw into to, verifies it and returns the digests of what it wrote.
+func (s *Source) copy(to io.Writer, raw io.Reader) ([]Digest, error) {
+	written := withQuick(s.Algorithm())
+	read := written[0]
+	if s.Packing != "" {
+		read = NewHasher(s.Algorithm())
+		raw = io.TeeReader(raw, read)
 	}
 	unpacked, err := unpack(s.Packing, raw)
 	if err != nil {
-		return "", s.unpackFault(err)
+		return nil, s.explainUnpacking(err)
 	}
 	defer unpacked.Close()
-	if _, err := io.CopyBuffer(to, struct{ io.Reader }{unpacked}, make([]byte, chunk)); err != nil {
-		return "", s.unpackFault(err)
+	if _, err := io.CopyBuffer(io.MultiWriter(to, written), struct{ io.Reader }{unpacked}, make([]byte, chunk)); err != nil {
+		return nil, s.explainUnpacking(err)
 	}
-	return written.Digest(), s.verify(read.Digest())
+	if _, err := io.Copy(io.Discard, raw); err != nil { // the checksum also covers what follows a packed stream
+		return nil, err
+	}
+	return written.digests(), s.verify(read.Digest())
 }
 
-func (s *Source) unpackFault(err error) error {
-	if _, ofFile := errors.AsType[*os.PathError](err); ofFile || s.Packing == "" || errors.Is(err, ErrBroken) {
+// explainUnpacking blames the packed data for an error, unless reading or writing failed.
+func (s *Source) explainUnpacking(err error) error {
+	_, ofFile := errors.AsType[*os.PathError](err)
+	_, ofTime := errors.AsType[timeoutError](err)
+	if s.Packing == "" || ofFile || ofTime || errors.Is(err, errBroken) || errors.Is(err, errChanged) {
 		return err
 	}
 	return fmt.Errorf("it does not unpack as %s, so it is damaged or misnamed: %w", s.Packing[1:], err)

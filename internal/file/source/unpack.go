@@ -2,8 +2,9 @@ package source
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
 	"compress/bzip2"
+	"errors"
 	"io"
 	"path"
 	"strings"
@@ -13,18 +14,58 @@ import (
 	"github.com/ulikunitz/xz"
 )
 
-var unpackers = map[string]func(io.Reader) (io.ReadCloser, error){
-	".gz":   func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) },
-	".bz2":  func(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(bzip2.NewReader(r)), nil },
+var unpackers = map[string]func(*bufio.Reader) (io.ReadCloser, error){
+	".gz": unpackGzip,
+	".bz2": func(r *bufio.Reader) (io.ReadCloser, error) {
+		return io.NopCloser(bzip2Streams{bzip2.NewReader(r)}), nil
+	},
 	".zst":  unpackZstd,
 	".zstd": unpackZstd,
-	".xz": func(r io.Reader) (io.ReadCloser, error) {
+	".xz": func(r *bufio.Reader) (io.ReadCloser, error) {
 		unpacked, err := xz.NewReader(r)
 		return io.NopCloser(unpacked), err
 	},
 }
 
-func unpackZstd(r io.Reader) (io.ReadCloser, error) {
+// gzipStreams ignores what follows the last stream, as `gzip -d` does. Router images have a signature there.
+type gzipStreams struct {
+	stream *gzip.Reader
+	packed *bufio.Reader
+}
+
+func unpackGzip(r *bufio.Reader) (io.ReadCloser, error) {
+	stream, err := gzip.NewReader(r)
+	if err != nil {
+		return nil, err
+	}
+	return io.NopCloser(gzipStreams{stream, r}), nil
+}
+
+func (g gzipStreams) Read(p []byte) (int, error) {
+	g.stream.Multistream(false)
+	n, err := g.stream.Read(p)
+	if err != io.EOF {
+		return n, err
+	}
+	next, err := g.packed.Peek(2)
+	if string(next) == "\x1f\x8b" {
+		return n, g.stream.Reset(g.packed)
+	}
+	return n, cmp.Or(err, io.EOF)
+}
+
+// bzip2Streams ignores what follows the last stream, as `bzip2 -d` does.
+type bzip2Streams struct{ io.Reader }
+
+func (b bzip2Streams) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if errors.Is(err, bzip2.StructuralError("bad magic value in continuation file")) {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func unpackZstd(r *bufio.Reader) (io.ReadCloser, error) {
 	decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
 	if err != nil {
 		return nil, err
@@ -46,30 +87,4 @@ func unpack(packing string, r io.Reader) (io.ReadCloser, error) {
 		return io.NopCloser(r), nil
 	}
 	return unpackers[packing](bufio.NewReaderSize(r, chunk))
-}
-
-// signatures tell the formats of disk images. Those of a container format come first.
-var signatures = []struct {
-	format string
-	offset int
-	magic  string
-}{
-	{"qcow2", 0, "QFI\xfb"},
-	{"vmdk", 0, "KDMV"},
-	{"raw", 510, "\x55\xaa"},  // a partition table, GPT's protective one too
-	{"raw", 1080, "\x53\xef"}, // a bare ext file system
-	{"raw", 0, "XFSB"},
-}
-
-// HeadSize is how much of a file ImageFormat needs.
-const HeadSize = 2048
-
-// ImageFormat returns qcow2, vmdk or raw for the start of a disk image, or "" if that does not tell.
-func ImageFormat(head []byte) string {
-	for _, s := range signatures {
-		if bytes.HasPrefix(head[min(s.offset, len(head)):], []byte(s.magic)) {
-			return s.format
-		}
-	}
-	return ""
 }

@@ -10,7 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
+	"slices"
 	"time"
 )
 
@@ -20,28 +20,44 @@ const (
 	maxRedirects   = 20
 )
 
-// ErrBroken marks a transfer that failed in a way that another try may get past.
-var ErrBroken = errors.New("the transfer broke")
+// errBroken marks a transfer that failed in a way that another try may get past.
+var errBroken = errors.New("the transfer broke")
 
-// ErrWebPage marks a URL that has died the usual way: it leads to a login, an error or a parked domain.
-var ErrWebPage = errors.New("the server answers with a web page instead of the file")
+// A DocumentError says that a URL has died the usual way: it leads to a login, an error or a parked domain.
+type DocumentError Document
+
+func (e DocumentError) Error() string {
+	return "the server answers with " + string(e) + " instead of the file"
+}
+
+// IsDocument reports whether err is a DocumentError.
+func IsDocument(err error) bool {
+	_, ok := errors.AsType[DocumentError](err)
+	return ok
+}
+
+type timeoutError time.Duration
+
+func (e timeoutError) Error() string {
+	return fmt.Sprintf("timed out after %s; check the URL, or raise timeout", time.Duration(e))
+}
 
 // A URL is a file on a web server. Its String and its errors hold no credentials.
 type URL struct {
-	address   *url.URL
-	Insecure  bool // accept any certificate
-	MayBePage bool // HTML is no sign of a dead URL
+	address  *url.URL
+	Insecure bool          // accept any certificate
+	Timeout  time.Duration // for a whole request with its reply; 0 for no limit
+	Unwanted []Document    // the replies that cannot be the file; at first all
 }
 
 // ParseURL accepts an http or https URL.
 func ParseURL(text string) (*URL, error) {
 	address, err := url.Parse(text)
 	if err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" {
-		return nil, errors.New("must be an http:// or https:// URL, with special characters in a password percent-encoded; " +
-			"for a local file use src")
+		return nil, errors.New("must be an http:// or https:// URL, with special characters in a password percent-encoded")
 	}
 	address.Fragment, address.RawFragment = "", ""
-	return &URL{address: address}, nil
+	return &URL{address: address, Unwanted: []Document{WebPage, XML, JSON, ErrorText}}, nil
 }
 
 // Private reports whether the URL may hold credentials. Any query may: signed URLs have them there.
@@ -71,8 +87,8 @@ type Metadata struct {
 func (u *URL) Probe(ctx context.Context) (Metadata, error) {
 	response, err := u.request(ctx, http.MethodHead)
 	_, refused := errors.AsType[statusError](err) // a signed URL is good for GET alone
-	// Some servers call any file HTML, so the bytes decide.
-	if refused || err == nil && IsPageType(response.Header.Get("Content-Type")) {
+	// Some servers call any file HTML or XML, so the bytes decide.
+	if refused || err == nil && DocumentOfType(response.Header.Get("Content-Type")) != "" {
 		if err == nil {
 			_ = response.Body.Close()
 		}
@@ -82,7 +98,7 @@ func (u *URL) Probe(ctx context.Context) (Metadata, error) {
 		return Metadata{Size: -1}, err
 	}
 	defer response.Body.Close()
-	if _, err := u.refusePage(response.Body); errors.Is(err, ErrWebPage) {
+	if _, err := u.refuseDocument(response.Body); IsDocument(err) {
 		return Metadata{Size: -1}, err
 	}
 	modified := response.Header.Get("Last-Modified")
@@ -106,7 +122,7 @@ func (u *URL) open(ctx context.Context) (io.ReadCloser, int64, error) {
 	if response.ContentLength < 0 {
 		transfer.promised = func() int64 { return u.length(ctx) }
 	}
-	whole, err := u.refusePage(transfer)
+	whole, err := u.refuseDocument(transfer)
 	if err != nil {
 		_ = transfer.Close()
 		return nil, 0, err
@@ -117,19 +133,14 @@ func (u *URL) open(ctx context.Context) (io.ReadCloser, int64, error) {
 	}{whole, transfer}, response.ContentLength, nil
 }
 
-// IsPageType reports whether a Content-Type is that of a web page.
-func IsPageType(contentType string) bool {
-	return strings.HasPrefix(strings.ToLower(contentType), "text/html")
-}
-
-// refusePage looks at the start of a reply, and returns a reader of all of it.
-func (u *URL) refusePage(reply io.Reader) (io.Reader, error) {
+// refuseDocument looks at the start of a reply, and returns a reader of all of it.
+func (u *URL) refuseDocument(reply io.Reader) (io.Reader, error) {
 	whole := bufio.NewReader(reply)
 	head, err := whole.Peek(HeadSize)
-	switch {
-	case !u.MayBePage && IsWebPage(head):
-		return nil, &UnavailableError{ErrWebPage}
-	case err != nil && !errors.Is(err, io.EOF):
+	if document := DocumentIn(head); slices.Contains(u.Unwanted, document) {
+		return nil, &UnavailableError{DocumentError(document)}
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	return whole, nil
@@ -151,10 +162,19 @@ func (s statusError) Error() string {
 	return fmt.Sprintf("the server answers %d %s", int(s), http.StatusText(int(s)))
 }
 
-func (u *URL) request(ctx context.Context, method string) (*http.Response, error) {
+func (u *URL) request(ctx context.Context, method string) (_ *http.Response, err error) {
+	stop := func() {}
+	if u.Timeout > 0 {
+		ctx, stop = context.WithTimeoutCause(ctx, u.Timeout, timeoutError(u.Timeout))
+	}
+	defer func() {
+		if err != nil {
+			stop()
+		}
+	}()
 	request, err := http.NewRequestWithContext(ctx, method, u.address.String(), nil)
 	if err != nil {
-		return nil, explain(err)
+		return nil, withoutURL(err)
 	}
 	request.Header.Set("User-Agent", "idem-pve")
 	client := http.Client{CheckRedirect: u.redirect, Transport: &http.Transport{
@@ -166,13 +186,25 @@ func (u *URL) request(ctx context.Context, method string) (*http.Response, error
 	}}
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, explain(err)
+		return nil, withoutURL(err)
 	}
 	if response.StatusCode != http.StatusOK {
 		_ = response.Body.Close()
 		return nil, statusError(response.StatusCode)
 	}
+	response.Body = timedBody{response.Body, stop}
 	return response, nil
+}
+
+// A timedBody stops the timer of its request when it is closed.
+type timedBody struct {
+	io.ReadCloser
+	stop func()
+}
+
+func (b timedBody) Close() error {
+	defer b.stop()
+	return b.ReadCloser.Close()
 }
 
 // redirect lets credentials go on to the same scheme, host and port alone.
@@ -187,8 +219,8 @@ func (u *URL) redirect(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// explain drops the URL that net/http puts in its errors.
-func explain(err error) error {
+// withoutURL drops the URL that net/http puts in its errors.
+func withoutURL(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err
 	}
@@ -210,13 +242,13 @@ type body struct {
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.count += int64(n)
-	switch {
-	case err == nil:
+	switch _, timedOut := errors.AsType[timeoutError](err); {
+	case err == nil, timedOut:
 	case !errors.Is(err, io.EOF):
-		err = fmt.Errorf("%w: %s", ErrBroken, err.Error())
+		err = fmt.Errorf("%w: %s", errBroken, err.Error())
 	case b.promised != nil:
 		if size := b.promised(); b.count < size {
-			return n, fmt.Errorf("%w after %d of %d bytes", ErrBroken, b.count, size)
+			return n, fmt.Errorf("%w after %d of %d bytes", errBroken, b.count, size)
 		}
 		b.promised = nil
 	}
