@@ -19,7 +19,7 @@ var (
 		`|vzdump-\w+-\d+-` + backupTime.String() + `|state-suspend-\d{4}-\d\d-\d\d`)
 	backupTime = regexp.MustCompile(`\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d`)
 	// Of noise, only the form counts.
-	noise = regexp.MustCompile(`(ctime=|\.tmp_dwnl\.|\.tmp\.|\.pm line )\d+|(pveupload-)\w+|(\$5\$)[^$\s]+\$[\w./]{43}|\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}`)
+	noise = regexp.MustCompile(`(ctime=|\.tmp_dwnl\.|\.tmp\.|\.pm line |vzdumptmp)\d+|(pveupload-)\w+|(\$5\$)[^$\s]+\$[\w./]{43}|\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}`)
 	// Of times, measurements and the recording host's own facts, only the type counts.
 	measured = strings.Fields(`ctime snaptime timestamp pid pstart starttime endtime uptime ssl_fingerprint ip ticket CSRFPreventionToken cap
 		used avail used_fraction mem memhost freemem disk diskread diskwrite netin netout`)
@@ -83,7 +83,7 @@ func settle(value any, fixed *strings.Replacer) any {
 			case key == "blockstat" || key == "proxmox-support": // The stand-in for QEMU answers these differently in each set of recordings.
 			case value["families"] != nil && slices.Contains(addresses, key), key == "cpu" && value["type"] == "node", slices.Contains(measured, key),
 				slices.Contains(capacities, key) && (ofStorage || value["type"] == "node"),
-				key == "size" && value["content"] == "backup":
+				key == "size" && (value["content"] == "backup" || value["protected"] != nil):
 				object[key] = fmt.Sprintf("some %T", item)
 			case key == "content" && isText:
 				object[key] = strings.Join(slices.Sorted(strings.SplitSeq(text, ",")), ",")

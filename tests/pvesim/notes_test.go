@@ -23,6 +23,7 @@ var notes = []struct {
 	{`(?s)(written as|appended to|put above the first section of) (/etc/pve/\S+):\n(.*?\n)(?: Before this step |$)`, (*replay).editFile},
 	{`(?s)Before this step (/etc/pve/(?:firewall|nodes/\w+/lxc)/\S+) reads:\n(.*)`, (*replay).compareFile},
 	{`holds an exclusive flock on /run/lock/lxc/pve-config-(\d+).lock during this step( and the next)?`, (*replay).holdLock},
+	{`one-byte files put in (\S+): (.+)\.$`, (*replay).writeBytes},
 	{`From here on (\w+) is unreachable`, (*replay).cutOff},
 	{`(/\S+\.ova), a tar file with (\S+)\.ovf and (\S+) \((\d+) GiB\)`, (*replay).writeOVA},
 }

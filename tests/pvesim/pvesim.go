@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"idem.pve/tests/pvesim/internal/access"
+	"idem.pve/tests/pvesim/internal/backup"
 	"idem.pve/tests/pvesim/internal/cluster"
 	"idem.pve/tests/pvesim/internal/core"
 	"idem.pve/tests/pvesim/internal/pmxcfs"
@@ -62,6 +63,7 @@ type Sim struct {
 	cluster  *core.Cluster
 	storages *storage.Manager
 	files    *pmxcfs.FS
+	backups  *backup.Service
 	auth     *access.Authenticator
 	env      map[string]string
 	closers  []func()

@@ -34,7 +34,10 @@ type step struct {
 	Status int
 	Reason string
 	Body   any
-	Task   *struct{ ExitStatus string }
+	Task   *struct {
+		ExitStatus string
+		Log        []string
+	}
 	Varies bool
 }
 
@@ -122,6 +125,7 @@ func (r *replay) play(s step, name string) {
 	have := map[string]any{"status": got.Status, "reason": got.Reason, "body": got.Body}
 	if s.Task != nil && strings.HasPrefix(got.text(), "UPID:") {
 		want["task"], have["task"] = s.Task.ExitStatus, r.exit(got)
+		r.learnBackupNames(s.Task.Log, got)
 	}
 	differences := r.matcher.compare(want, have)
 	if len(differences) > 0 && (!s.Varies || s.Status != got.Status) {

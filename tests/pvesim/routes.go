@@ -2,6 +2,7 @@ package pvesim
 
 import (
 	"idem.pve/tests/pvesim/internal/access"
+	"idem.pve/tests/pvesim/internal/backup"
 	"idem.pve/tests/pvesim/internal/cluster"
 	"idem.pve/tests/pvesim/internal/firewall"
 	"idem.pve/tests/pvesim/internal/ha"
@@ -19,4 +20,5 @@ func (s *Sim) register(fingerprint string) {
 	storage.Register(s.cluster, s.storages)
 	qemu.Register(s.cluster, s.storages)
 	lxc.Register(s.cluster, s.storages)
+	s.backups = backup.Register(s.cluster, s.storages, qemu.BackupPlugin(s.storages), lxc.BackupPlugin(s.storages))
 }

@@ -60,6 +60,11 @@ func (r *Request) ConfigLocked(name string, f func() error) error {
 	return r.ClusterLocked(name, f)
 }
 
+// NodeLocked runs f under a flock on a file of this node. The timeout is scaled.
+func (r *Request) NodeLocked(path string, timeout time.Duration, f func() error) error {
+	return r.lock(flockID{r.Node.Name, path}, timeout, false, Errorf("can't acquire lock '%s' - got timeout", path), f)
+}
+
 func (r *Request) lockGuest(kind *Kind, vmid int, timeout time.Duration, shared bool, f func() error) error {
 	path := kind.LockFile(vmid)
 	timedOut := Errorf("can't lock file '%s' - got timeout", path)

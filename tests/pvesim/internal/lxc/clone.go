@@ -41,27 +41,29 @@ func (a api) template(r *core.Request) error {
 	case r.IsRunning(core.CT, vmid):
 		return core.Errorf("you can't convert a CT to template if the CT is running")
 	}
-	_, err = r.Fork("vztemplate", r.Params["vmid"], func(r *core.Request) error {
-		for _, m := range mounts(conf.Values) {
-			if !a.hasFeature("template", m, "") {
-				return core.Errorf("Template feature is not available for '%s'", m.volid())
-			}
+	_, err = r.Fork("vztemplate", r.Params["vmid"], func(r *core.Request) error { return a.makeTemplate(r, conf) })
+	return err
+}
+
+func (a api) makeTemplate(r *core.Request, conf *core.Config) error {
+	for _, m := range mounts(conf.Values) {
+		if !a.hasFeature("template", m, "") {
+			return core.Errorf("Template feature is not available for '%s'", m.volid())
 		}
-		if err := r.Work(); err != nil {
+	}
+	if err := r.Work(); err != nil {
+		return err
+	}
+	for _, m := range mounts(conf.Values) {
+		base, err := a.disks.CreateBase(r.Node.Name, m.volid())
+		if err != nil {
 			return err
 		}
-		for _, m := range mounts(conf.Values) {
-			base, err := a.disks.CreateBase(r.Node.Name, m.volid())
-			if err != nil {
-				return err
-			}
-			m.Values["volume"] = base
-			conf.Values[m.key] = m.String()
-		}
-		conf.Values["template"] = "1"
-		return r.Write(core.CT, vmid, conf)
-	})
-	return err
+		m.Values["volume"] = base
+		conf.Values[m.key] = m.String()
+	}
+	conf.Values["template"] = "1"
+	return r.Write(core.CT, r.VMID(), conf)
 }
 
 // A cloning is a clone under way. Its source has the lock "disk" and its target the lock "create".

@@ -27,6 +27,9 @@ func (a api) registerCreate(c *core.Cluster) {
 }
 
 func (a api) create(r *core.Request) (any, error) {
+	if r.Params.Bool("restore") {
+		return a.restore(r)
+	}
 	vmid, set := r.VMID(), requestedOptions(r)
 	unprivileged := r.Version >= schema.V90
 	if set.Has("unprivileged") {
@@ -53,25 +56,28 @@ func (a api) create(r *core.Request) (any, error) {
 		if err := r.Locked(core.CT, vmid, func() error { return a.build(r, conf, disks) }); err != nil {
 			return err
 		}
-		state := "stopped"
-		if r.Params.Bool("start") {
-			state = "started"
-			if _, err := a.start(r); err != nil {
-				return err
-			}
-		}
-		if r.Params.Bool("ha-managed") {
-			r.SetHAState(core.CT, vmid, state)
-		}
-		return nil
+		return a.launch(r)
 	})
+}
+
+// launch starts a new container and hands it to HA, if asked to.
+func (a api) launch(r *core.Request) error {
+	state := "stopped"
+	if r.Params.Bool("start") {
+		state = "started"
+		if _, err := a.start(r); err != nil {
+			return err
+		}
+	}
+	if r.Params.Bool("ha-managed") {
+		r.SetHAState(core.CT, r.VMID(), state)
+	}
+	return nil
 }
 
 func (a api) checkCreate(r *core.Request, set schema.Values, unprivileged bool) error {
 	vmid, pool := r.VMID(), r.Params["pool"]
 	switch {
-	case r.Params.Bool("restore"):
-		return core.Errorf("the simulator does not restore backups")
 	case !unprivileged && r.Version >= schema.V90 && !r.Can("/", "Sys.Modify"):
 		return core.Forbidden("/, Sys.Modify")
 	case r.Params.Bool("ha-managed") && !r.Can("/", "Sys.Console"):
@@ -184,13 +190,17 @@ func (a api) populate(r *core.Request, conf *core.Config, disks []mount) (alloca
 	if err := a.unpack(r, conf.Values); err != nil {
 		return allocated, err
 	}
-	if !conf.Values.Bool("hostname") {
-		conf.Values["hostname"] = "CT" + r.Params["vmid"]
+	setDefaults(r, conf.Values)
+	return allocated, r.Write(core.CT, r.VMID(), conf)
+}
+
+func setDefaults(r *core.Request, values schema.Values) {
+	if !values.Bool("hostname") {
+		values["hostname"] = "CT" + r.Params["vmid"]
 	}
 	for key, value := range map[string]string{"memory": "512", "swap": "512", "arch": "amd64"} {
-		conf.Values[key] = conf.Values.Or(key, value)
+		values[key] = values.Or(key, value)
 	}
-	return allocated, r.Write(core.CT, r.VMID(), conf)
 }
 
 func (a api) destroy(r *core.Request) (any, error) {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"idem.pve/tests/pvesim/internal/backup"
 	"idem.pve/tests/pvesim/internal/core"
 	"idem.pve/tests/pvesim/internal/schema"
 )
@@ -35,7 +36,7 @@ func (v vm) create() (any, error) {
 	if err := cmp.Or(
 		err,
 		v.checkMayCreate(pool),
-		failIf(v.Params.Has("archive"), "the simulator cannot restore backups"),
+		v.checkArchive(),
 		v.checkStorageAccess(options),
 		v.checkKeys(pool, options.Keys()),
 		v.checkNewDevices(pool, options),
@@ -48,6 +49,9 @@ func (v vm) create() (any, error) {
 	}
 	for _, key := range slots(options, "net") {
 		options[key] = v.withMAC(split(nicKeys, options[key]))
+	}
+	if v.Params.Bool("archive") {
+		return v.restore(options)
 	}
 	if err := v.Reserve(core.VM, v.id, "create"); err != nil {
 		return nil, v.errCreate(err)
@@ -72,7 +76,7 @@ func (v vm) checkMayCreate(pool string) error {
 			return err
 		}
 	}
-	if v.CheckVM(v.id, pool, "VM.Allocate") != nil {
+	if v.CheckVM(v.id, pool, "VM.Allocate") != nil && !backup.MayRestoreInPlace(v.Request, core.VM) {
 		return core.Forbidden("")
 	}
 	return nil
@@ -104,7 +108,12 @@ func (v vm) build(conf *core.Config) error {
 		v.removeConfig()
 		return err
 	}
-	start := v.Params.Bool("start")
+	v.launch(v.Params.Bool("start"))
+	return nil
+}
+
+// launch hands a new VM to HA and starts it, if asked to.
+func (v vm) launch(start bool) {
 	if v.Params.Bool("ha-managed") {
 		v.Logf("Add as HA resource")
 		v.SetHAState(core.VM, v.id, map[bool]string{true: "started", false: "stopped"}[start])
@@ -114,7 +123,6 @@ func (v vm) build(conf *core.Config) error {
 		_, err := v.start() // a task of its own, whose failure is not this one's
 		v.logFailure(err)
 	}
-	return nil
 }
 
 func (a *allocation) furnish(conf *core.Config) error {

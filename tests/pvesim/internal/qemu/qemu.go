@@ -21,7 +21,7 @@ func needs(privs ...string) func(*core.Request) error { return core.Needs("/vms/
 
 func routes() []route {
 	audit, power, allocate := needs("VM.Audit"), needs("VM.PowerMgmt"), needs("VM.Allocate")
-	disk, snapshot, migrate := needs("VM.Config.Disk"), needs("VM.Snapshot"), needs("VM.Migrate")
+	disk, migrate := needs("VM.Config.Disk"), needs("VM.Migrate")
 	configure := core.NeedsAny("/vms/{vmid}", "VM.Config.Disk", "VM.Config.CDROM", "VM.Config.CPU", "VM.Config.Memory",
 		"VM.Config.Network", "VM.Config.HWType", "VM.Config.Options", "VM.Config.Cloudinit")
 	return []route{
@@ -45,9 +45,6 @@ func routes() []route {
 		{"POST", "/{vmid}/status/reboot", power, schema.Object{"timeout": natural}, vm.reboot},
 		{"POST", "/{vmid}/status/suspend", power, suspendParams, vm.suspend},
 		{"POST", "/{vmid}/status/resume", power, schema.Object{"skiplock": boolean, "nocheck": boolean}, vm.resume},
-		{"GET", "/{vmid}/snapshot", audit, nil, vm.listSnapshots},
-		{"POST", "/{vmid}/snapshot", snapshot, snapshotParams, vm.snapshot},
-		{"DELETE", "/{vmid}/snapshot/{snapname}", snapshot, schema.Object{"snapname": snapshotName, "force": boolean}, vm.deleteSnapshot},
 		{"GET", "/{vmid}/migrate", migrate, schema.Object{"target": nodeName}, vm.showMigrationPreconditions},
 		{"POST", "/{vmid}/migrate", migrate, migrateParams, vm.migrate},
 		{"GET", "/{vmid}/cloudinit", audit, nil, vm.showCloudInitChanges},
@@ -65,7 +62,7 @@ func Register(c *core.Cluster, store *storage.Manager) {
 		row["status"] = processStatus(c.Version, g)["qmpstatus"] // pvestatd.pm update_qemu_status
 		return row
 	})
-	for _, rt := range routes() {
+	for _, rt := range append(routes(), snapshotRoutes()...) {
 		c.Handle(rt.method+" /nodes/{node}/qemu"+rt.path, core.Route{
 			Params: rt.params,
 			Perm:   rt.perm,

@@ -3,14 +3,12 @@ package qemu
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"idem.pve/tests/pvesim/internal/core"
 	"idem.pve/tests/pvesim/internal/schema"
+	"idem.pve/tests/pvesim/internal/snapshot"
 	"idem.pve/tests/pvesim/internal/storage"
 )
 
@@ -57,8 +55,37 @@ func (v vm) saveState(section schema.Values, storageID, label string) error {
 	volid, err := v.store.Alloc(v.Node.Name, storageID, v.id, "raw", name, 2*memoryBytes(section)+500*storage.MiB)
 	section["vmstate"] = volid
 	section["runningmachine"] = fmt.Sprint(processStatus(v.Version, v.guest())["running-machine"])
-	section["runningcpu"] = split(cpuKeys, section["cpu"]).Or("cputype", "kvm64")
+	section["runningcpu"] = runningCPU(split(cpuKeys, section["cpu"]).Or("cputype", "kvm64"))
+	if mtus := hostMTUs(section); mtus != "" && v.Version >= schema.V90 {
+		section["running-nets-host-mtu"] = mtus
+	}
 	return err
+}
+
+// runningCPU is QEMU's -cpu for a model. It leaves out the flags of the option cpu and those for Windows.
+func runningCPU(model string) string {
+	const paravirtual = "+kvm_pv_eoi,+kvm_pv_unhalt"
+	switch model {
+	case "kvm64":
+		return "kvm64,enforce," + paravirtual + ",+lahf_lm,+sep"
+	case "host":
+		return "host," + paravirtual
+	}
+	return model + ",enforce," + paravirtual
+}
+
+func hostMTUs(conf schema.Values) string {
+	var mtus []string
+	for _, key := range slots(conf, "net") {
+		if nic := split(nicKeys, conf[key]); nic["model"] == "virtio" {
+			mtu := nic.Int("mtu")
+			if mtu <= 1 {
+				mtu = bridgeMTU
+			}
+			mtus = append(mtus, fmt.Sprintf("%s=%d", key, mtu))
+		}
+	}
+	return strings.Join(mtus, ",")
 }
 
 func (v vm) dropSavedState(section schema.Values) {
@@ -70,33 +97,45 @@ func (v vm) dropSavedState(section schema.Values) {
 	}
 }
 
-func (v vm) listSnapshots() (any, error) {
-	conf, err := v.load()
-	if err != nil {
-		return nil, err
-	}
-	var rows []map[string]any
-	add := func(section schema.Values, row map[string]any) {
-		for _, key := range []string{"parent", "snapstate"} {
-			if section.Has(key) {
-				row[key] = section[key]
-			}
-		}
-		rows = append(rows, row)
-	}
-	for name, snap := range conf.Snapshots {
-		add(snap, map[string]any{
-			"name": name, "description": snap["description"], "snaptime": snap.Int("snaptime"), "vmstate": core.Flag(snap.Has("vmstate")),
-		})
-	}
-	add(conf.Values, map[string]any{"name": "current", "description": "You are here!", "digest": conf.Digest, "running": core.Flag(v.running())})
-	return rows, nil
-}
-
-// edit changes the config under its flock. A snapshot holds that only briefly, and the key lock in between.
+// edit changes the config under its flock.
 func (v vm) edit(change func(*core.Config) error) error { return v.Edit(core.VM, v.id, change) }
 
-func (v vm) snapshot() (any, error) {
+func snapshotRoutes() []route {
+	const one = "/{vmid}/snapshot/{snapname}"
+	named := func(key string, p schema.Prop) schema.Object { return schema.Object{"snapname": snapshotName, key: p} }
+	audit, write := needs("VM.Audit"), needs("VM.Snapshot")
+	rollBack := core.NeedsAny("/vms/{vmid}", "VM.Snapshot", "VM.Snapshot.Rollback")
+	read := core.NeedsAny("/vms/{vmid}", "VM.Snapshot", "VM.Snapshot.Rollback", "VM.Audit")
+	return []route{
+		{"GET", "/{vmid}/snapshot", audit, nil, func(v vm) (any, error) { return snapshot.List(v.Request, core.VM) }},
+		{"POST", "/{vmid}/snapshot", write, snapshotParams, vm.takeSnapshot},
+		{"DELETE", one, write, named("force", boolean), vm.deleteSnapshot},
+		{"POST", one + "/rollback", rollBack, named("start", boolean), vm.rollback},
+		{"GET", one + "/config", read, schema.Object{"snapname": snapshotName}, vm.showSnapshot},
+		{"PUT", one + "/config", write, named("description", schema.String()), func(v vm) (any, error) { return nil, v.snapshot().Describe() }},
+	}
+}
+
+// snapshot is the one that the request names.
+func (v vm) snapshot() snapshot.Snapshot {
+	covered := func(section schema.Values) (volumes []snapshot.Volume) {
+		for _, d := range disks(section) {
+			volumes = append(volumes, snapshot.Volume{Key: d.key, ID: d.file()})
+		}
+		return volumes
+	}
+	return snapshot.Snapshot{
+		Request: v.Request, Store: v.store, Kind: core.VM, VMID: v.id, Name: v.Params["snapname"], Covered: covered, Work: v.Work,
+	}
+}
+
+// showSnapshot does not mask cipassword, as GET config does.
+func (v vm) showSnapshot() (any, error) {
+	section, err := v.snapshot().Config()
+	return allOptions.Row(v.Version, section), err
+}
+
+func (v vm) takeSnapshot() (any, error) {
 	name := v.Params["snapname"]
 	conf, err := v.load()
 	reserved := name == "current" || strings.EqualFold(name, "pending")
@@ -107,86 +146,48 @@ func (v vm) snapshot() (any, error) {
 		return nil, err
 	}
 	return v.fork("qmsnapshot", func(v vm) error {
-		if err := v.edit(func(conf *core.Config) error { return v.prepareSnapshot(conf, name) }); err != nil {
-			return err
-		}
-		failure := v.Work()
-		return cmp.Or(failure, v.edit(func(conf *core.Config) error {
-			for _, d := range disks(conf.Snapshots[name]) {
-				if failure == nil {
-					failure = v.store.Snapshot(v.Node.Name, d.file(), name)
-				}
+		return v.snapshot().Create(v.Params["description"], func(conf *core.Config, section schema.Values) error {
+			if !v.Params.Bool("vmstate") || !v.running() {
+				return nil
 			}
-			if failure != nil {
-				v.Logf("snapshot create failed: starting cleanup")
-				return v.dropSnapshot(conf, name)
-			}
-			delete(conf.Snapshots[name], "snapstate")
-			delete(conf.Values, "lock")
-			conf.Values["parent"] = name
-			return nil
-		}), failure)
+			return v.saveState(section, v.stateStorage(conf.Values), name)
+		})
 	})
-}
-
-func (v vm) prepareSnapshot(conf *core.Config, name string) error {
-	unable := slices.ContainsFunc(disks(conf.Values), func(d drive) bool { return !v.store.HasFeature("snapshot", d.file(), "") })
-	if err := cmp.Or(
-		failIf(conf.Values.Bool("template"), "you can't take a snapshot if it's a template"),
-		v.checkLock(conf),
-		failIf(conf.Snapshots[name] != nil, "snapshot name '%s' already used", name),
-		failIf(unable, "snapshot feature is not available"),
-	); err != nil {
-		return err
-	}
-	snap := conf.Values.Clone()
-	maps.DeleteFunc(snap, func(key, _ string) bool { return family(key) == "unused" || key == "vmstate" })
-	snap["snapstate"], snap["snaptime"], snap["description"] = "prepare", strconv.FormatInt(time.Now().Unix(), 10), v.Params["description"]
-	conf.Snapshots[name], conf.Values["lock"] = snap, "snapshot"
-	if v.Params.Bool("vmstate") && v.running() {
-		return v.saveState(snap, v.stateStorage(conf.Values), name)
-	}
-	return nil
 }
 
 func (v vm) deleteSnapshot() (any, error) {
-	name := v.Params["snapname"]
-	return v.fork("qmdelsnapshot", func(v vm) error {
-		if err := v.edit(func(conf *core.Config) error {
-			if err := cmp.Or(failIf(conf.Snapshots[name] == nil, "snapshot '%s' does not exist", name), v.checkLock(conf)); err != nil {
-				return err
-			}
-			conf.Snapshots[name]["snapstate"], conf.Values["lock"] = "delete", "snapshot-delete"
-			return nil
-		}); err != nil {
-			return err
+	return v.fork("qmdelsnapshot", func(v vm) error { return v.snapshot().Delete(v.Params.Bool("force")) })
+}
+
+// rollback starts the VM from a snapshot with memory, whatever start says.
+func (v vm) rollback() (any, error) {
+	if err := v.CheckVM(v.id, "", "VM.PowerMgmt"); err != nil && v.Params.Bool("start") && v.Version >= schema.V92 {
+		return nil, err
+	}
+	return v.fork("qmrollback", func(v vm) error {
+		err := v.snapshot().Rollback(v.afterRollback)
+		switch section, _ := v.snapshot().Config(); {
+		case err != nil:
+		case section.Has("vmstate"):
+			err = v.locked(v.boot)
+		case v.Params.Bool("start"):
+			_, err = v.start()
 		}
-		if err := v.Work(); err != nil && !v.Params.Bool("force") {
-			return err // The lock stays behind.
-		}
-		return v.edit(func(conf *core.Config) error { return v.dropSnapshot(conf, name) })
+		return err
 	})
 }
 
-// dropSnapshot removes a snapshot and the lock. A volume that only the snapshot held becomes unused.
-func (v vm) dropSnapshot(conf *core.Config, name string) error {
-	snap := conf.Snapshots[name]
-	delete(conf.Snapshots, name)
-	delete(conf.Values, "lock")
-	v.dropSavedState(snap)
-	for _, section := range append(slices.Collect(maps.Values(conf.Snapshots)), conf.Values) {
-		if section["parent"] != name {
-			continue
-		}
-		if delete(section, "parent"); snap.Has("parent") {
-			section["parent"] = snap["parent"]
+// afterRollback tells the guest that time has jumped, and frees a cloud-init drive that is newer than the snapshot.
+func (v vm) afterRollback(conf *core.Config, old schema.Values) {
+	for _, key := range savedStateKeys() {
+		delete(conf.Values, key)
+	}
+	if conf.Values.Bool("vmgenid") {
+		conf.Values["vmgenid"] = newUUID()
+	}
+	for _, d := range drives(old) {
+		if d.isCloudInit() && !slices.ContainsFunc(drives(conf.Values), func(kept drive) bool { return kept.file() == d.file() }) {
+			v.logFailure(v.addUnused(conf, d))
 		}
 	}
-	for _, d := range disks(snap) {
-		v.logFailure(v.store.DeleteSnapshot(v.Node.Name, d.file(), name))
-		if err := conf.AddUnused(d.file()); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -14,7 +14,7 @@ import (
 var (
 	storageType = schema.Enum(
 		"btrfs", "cephfs", "cifs", "dir", "drbd", "esxi", "iscsi", "iscsidirect", "lvm", "lvmthin", "nfs", "pbs", "rbd", "zfs", "zfspool")
-	changeableOptions = schema.Object{
+	changeableOptions = schema.Merge(retentionOptions, pbsOptions, schema.Object{
 		"storage": storageID.Required(), "content": contentList, "nodes": schema.Format("pve-node-list"),
 		"disable": schema.Bool(), "shared": schema.Bool(), "format": schema.Enum("raw", "qcow2", "subvol", "vmdk"),
 		"mkdir": schema.Bool(), "is_mountpoint": schema.String(), "preallocation": schema.Enum("off", "metadata", "falloc", "full"),
@@ -22,10 +22,10 @@ var (
 		"sparse": schema.Bool(), "blocksize": schema.String(), "mountpoint": schema.String(), "monhost": schema.String(),
 		"krbd": schema.Bool(), "server": schema.String(), "content-dirs": schema.String(),
 		volumeChains: schema.Bool().Since(schema.V90), "controller": schema.String(), "resourcegroup": schema.String(),
-	}
+	})
 	allOptions = schema.Merge(changeableOptions, schema.Object{
 		"type": storageType.Required(), "path": schema.String(), "export": schema.String(), "share": schema.String(),
-		"vgname": schema.String(), "thinpool": schema.String(),
+		"vgname": schema.String(), "thinpool": schema.String(), "datastore": schema.String(),
 	})
 )
 
@@ -83,6 +83,7 @@ func (s Storage) options() schema.Values {
 // setOptions is the reverse of options. Like PVE, it silently drops content that the type cannot hold.
 func (s *Storage) setOptions(v schema.Version, all schema.Values) error {
 	kind := s.plugin()
+	delete(all, "password") // PVE keeps it in a file of its own.
 	s.Content = kind.defaultContent
 	if all.Has("content") {
 		s.Content = kind.supported(v, schema.SplitList(all.Take("content")))
@@ -118,6 +119,9 @@ func (m *Manager) describe(s Storage, v schema.Version) map[string]any {
 
 func (p plugin) checkKeys(given schema.Values) error {
 	known := slices.Concat([]string{"content", "nodes", "disable"}, p.required, p.optional)
+	if slices.Contains(p.content, "backup") {
+		known = append(known, retentionKeys...)
+	}
 	for _, key := range given.Keys() {
 		if !slices.Contains(known, key) {
 			return core.Errorf("unexpected property '%s'", key)

@@ -85,6 +85,10 @@ func (m *Manager) entries(r *core.Request, s Storage) []entry {
 		entries = append(entries, entry{v.ID, content, v.Owner, s.volumeRow(r, v)})
 	}
 	for _, content := range s.Content {
+		if content == "backup" {
+			entries = append(entries, m.backupEntries(s, r.Node.Name)...)
+			continue
+		}
 		for _, f := range m.files(s, r.Node.Name, content) {
 			ref, _ := parseDirName(content + "/" + f.Name) // it was listed by the same pattern
 			row := map[string]any{"format": f.Format, "size": f.Size, "ctime": f.Changed.Unix()}
@@ -166,6 +170,9 @@ func (m *Manager) volumeInfo(r *core.Request) (any, error) {
 	s, ref, err := m.lookupStorage(volid)
 	if err != nil {
 		return nil, err
+	}
+	if ref.Content == "backup" {
+		return m.backupInfo(r.Node.Name, s, ref)
 	}
 	v, err := m.Lookup(r.Node.Name, volid)
 	switch {

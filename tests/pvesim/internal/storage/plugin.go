@@ -61,6 +61,7 @@ var plugins = map[string]plugin{
 			"copy": {"base", "current"}, "rename": {"current"}, "replicate": {"base", "current"},
 		},
 	},
+	"pbs": pbsPlugin,
 	"rbd": {
 		content: guestContent, defaultContent: []string{"images"}, formats: []string{"raw"}, shared: true,
 		optional: []string{"pool", "monhost", "username", "krbd"}, extent: MiB, capacity: 1024 * GiB,

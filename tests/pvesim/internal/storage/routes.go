@@ -41,6 +41,7 @@ func Register(c *core.Cluster, m *Manager) {
 	}
 	m.registerConfig(c)
 	m.registerContent(c)
+	m.registerBackups(c)
 	m.registerTransfers(c)
 	m.registerCatalogues(c)
 	c.Handle("GET "+onStorage+"/import-metadata", core.Route{

@@ -24,7 +24,7 @@ type Volume struct {
 	// Data stands for the contents. A new volume gets a value never seen before; a copy, clone,
 	// move or rename keeps it. If no volume has it any more, the data is lost.
 	Data      string
-	Snapshots map[string]string // the Data of each
+	Snapshots []VolumeSnapshot // oldest first
 
 	activeOn string // the node on which it is a block device now, which shows only for qcow2 on LVM
 }
@@ -40,7 +40,7 @@ func (s Storage) place(node string, ref Ref) place {
 
 func (v *Volume) copy() Volume {
 	copied := *v
-	copied.Snapshots = maps.Clone(v.Snapshots)
+	copied.Snapshots = slices.Clone(v.Snapshots)
 	return copied
 }
 
@@ -238,6 +238,8 @@ func (m *Manager) Free(node, volid string) error {
 	switch gone := m.volumes[s.place(node, ref)] == nil; {
 	case err != nil:
 		return err
+	case ref.Content == "backup":
+		return m.freeBackup(s, node, ref)
 	case ref.Content != "images":
 		if err := os.Remove(m.hostFile(s, node, ref)); !errors.Is(err, os.ErrNotExist) {
 			return err
