@@ -49,8 +49,10 @@ stage:
 integration: $(ANSIBLE) build stage
 	go run ./tests/cmd/integration $(TARGETS)
 
+# The newest ansible-core is fetched each time, since an old copy would hide what a new release breaks.
 soak: tools
-	IDEM_SOAK=1 go test -count=1 -timeout 2h ./tests/proofs/...
+	scripts/install-tool ansible-newest
+	IDEM_SOAK=1 go test -count=1 -timeout 2h ./tests/proofs/... ./tests/collection
 
 # BENCH takes flags, as in `make bench BENCH="--rows local,plan --rounds 5"`.
 bench: tools build stage
