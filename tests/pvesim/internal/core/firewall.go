@@ -1,5 +1,10 @@
 package core
 
+import (
+	"maps"
+	"slices"
+)
+
 // DatacenterFirewall stands for cluster.fw where a VMID is expected.
 const DatacenterFirewall = 0
 
@@ -15,9 +20,4 @@ func (c *Cluster) SetFirewall(vmid int, text string) {
 }
 
 // Firewalls returns the VMIDs that have a firewall file, in no order.
-func (c *Cluster) Firewalls() (vmids []int) {
-	for vmid := range c.firewalls {
-		vmids = append(vmids, vmid)
-	}
-	return vmids
-}
+func (c *Cluster) Firewalls() []int { return slices.Collect(maps.Keys(c.firewalls)) }

@@ -3,6 +3,7 @@ package ha
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"idem.pve/tests/pvesim/internal/core"
@@ -73,10 +74,8 @@ func deleteOptions(r *core.Request, values schema.Values, list string, table sch
 		if !table.Has(r.Version, key) {
 			return core.Errorf("no such option '%s'", key)
 		}
-		for _, needed := range required {
-			if key == needed {
-				return core.Errorf("unable to delete required option '%s'", key)
-			}
+		if slices.Contains(required, key) {
+			return core.Errorf("unable to delete required option '%s'", key)
 		}
 		delete(values, key)
 	}
