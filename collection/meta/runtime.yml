@@ -8,3 +8,4 @@ action_groups:
     - container
     - disk
     - file
+    - site

@@ -9,6 +9,7 @@ import (
 	"idem.pve/internal/disk"
 	"idem.pve/internal/file"
 	"idem.pve/internal/module"
+	"idem.pve/internal/sitemodule"
 	"idem.pve/internal/vm"
 )
 
@@ -22,7 +23,9 @@ var Resources = []*module.Module{
 }
 
 // ansibleOnly are the modules that only a playbook calls. One that runs other modules is made from Resources.
-var ansibleOnly = []*module.Module{}
+var ansibleOnly = []*module.Module{
+	sitemodule.New(Resources),
+}
 
 // All are the modules of the collection.
 var All = slices.Concat(Resources, ansibleOnly)

@@ -16,7 +16,7 @@ import (
 
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
-	"idem.pve/tests/moduletest"
+	"idem.pve/internal/registry"
 )
 
 const (
@@ -61,7 +61,7 @@ func TestInvalidTasksAreFound(t *testing.T) {
 }
 
 func findModule(name string) *module.Module {
-	for _, m := range moduletest.Modules {
+	for _, m := range registry.All {
 		if collection+m.Name == name {
 			return m
 		}

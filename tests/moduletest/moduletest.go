@@ -26,8 +26,8 @@ import (
 // OSTemplate is the container template that every simulator starts with.
 const OSTemplate = "local:vztmpl/debian-12-standard_12.7-1_amd64.tar.zst"
 
-// Modules are all that the collection has.
-var Modules = registry.All
+// Modules are those that manage a resource. Run also knows the others.
+var Modules = registry.Resources
 
 // A Task is a module's name and its arguments.
 type Task struct {
@@ -58,7 +58,7 @@ func (t Task) encode(check bool) []byte {
 
 // Run runs a task with the given environment, in diff mode.
 func Run(ctx context.Context, env map[string]string, task Task, check bool) Result {
-	return ansible.Run(ctx, Modules, task.encode(check), func(name string) string { return env[name] }, io.Discard)
+	return ansible.Run(ctx, registry.All, task.encode(check), func(name string) string { return env[name] }, io.Discard)
 }
 
 // A Cluster is a simulator and a login to it.

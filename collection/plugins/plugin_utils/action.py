@@ -20,7 +20,7 @@ from ansible import constants
 from ansible.errors import AnsibleActionFail
 from ansible.release import __version__ as ansible_version
 
-from . import binary, program, script, src, target
+from . import binary, entries, program, script, src, target
 from .core import CoreAction
 from .program import Values
 
@@ -40,16 +40,14 @@ class Action(CoreAction):
             _require_text(args)
             args["_idem_module"] = self.module
             with contextlib.ExitStack() as sources:
-                for number, file_args in enumerate(self._file_arguments(args)):
-                    sources.enter_context(src.provided(self, file_args, f"src{number}"))
+                if self.module == "file":
+                    sources.enter_context(src.provided(self, args, "src"))
+                elif self.module == "site":
+                    entries.provide_sources(self, args, sources)
                 return self._run(args, task_vars or {})
         except AnsibleActionFail as error:
             # Before 2.19, Ansible takes the message of a raised failure for a template once it is registered.
             return {"failed": True, "msg": error.message}
-
-    def _file_arguments(self, args: Values) -> list[Values]:
-        """Returns the parts of the task that are arguments of the file module, and so may have a `src`."""
-        return [args] if self.module == "file" else []
 
     def _run(self, args: Values, task_vars: Values) -> Values:
         if self.task.async_val:
