@@ -77,6 +77,8 @@ func TestFirewallFollowsItsGuest(t *testing.T) {
 	c.call("POST", vms, params{"vmid": "100"})
 	c.call("PUT", guestFirewall+"/options", params{"enable": "1"})
 	c.call("PUT", vms+"/101/firewall/options", params{"dhcp": "1"})
+	c.exit(c.doUnder(pvesim.FailTask, "POST", vms, params{"vmid": "101", "scsi0": "nfs:1"}))
+	assert.Equal(t, params{"dhcp": "1"}, c.sim.Firewall(101).Options, "a failed create leaves what its VMID had")
 	c.call("POST", vms+"/100/clone", params{"newid": "101"})
 	assert.Equal(t, params{"enable": "1"}, c.sim.Firewall(101).Options, "a clone replaces what its VMID had")
 	c.call("POST", vms+"/100/migrate", params{"target": "pve2"})

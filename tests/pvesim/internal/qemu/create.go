@@ -105,7 +105,9 @@ func (v vm) build(conf *core.Config) error {
 		return nil
 	})
 	if err != nil {
+		firewall := v.Firewall(v.id) // Unlike a failed clone, a failed create leaves it.
 		v.removeConfig()
+		v.SetFirewall(v.id, firewall)
 		return err
 	}
 	v.launch(v.Params.Bool("start"))
