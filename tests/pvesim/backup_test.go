@@ -181,10 +181,28 @@ func TestTheLocksOfAContainersBackup(t *testing.T) {
 
 func TestAStoppedVMRunsDuringItsBackup(t *testing.T) {
 	c := startWithGuests(t, pvesim.Options{})
+	want := pvesim.Guest{VMID: 100, Type: "qemu", Node: "pve1", Name: "web"}
 	finish := c.sim.StartBackup(100, "local", "backup")
-	assert.Equal(t, "running", c.do("GET", subjectVM.path()+"/status/current", nil).object()["status"])
+	status := c.do("GET", subjectVM.path()+"/status/current", nil).object()
+	assert.Subset(t, status, map[string]any{"status": "running", "qmpstatus": "prelaunch"})
 	require.NoError(t, finish())
-	assert.Equal(t, pvesim.Guest{VMID: 100, Type: "qemu", Node: "pve1", Name: "web"}, c.sim.Guests()[0])
+	assert.Equal(t, want, c.sim.Guests()[0])
+
+	finish = c.sim.StartBackup(100, "local", "backup")
+	c.call("POST", subjectVM.path()+"/status/start", nil)
+	require.NoError(t, finish())
+	want.Running, want.Starts = true, 1
+	assert.Equal(t, want, c.sim.Guests()[0])
+}
+
+func TestHALeavesAStoppedVMToItsBackup(t *testing.T) {
+	c := startWithGuests(t, pvesim.Options{})
+	finish := c.sim.StartBackup(100, "local", "backup")
+	c.call("POST", "/cluster/ha/resources", params{"sid": "vm:100", "state": "stopped"})
+	assert.EventuallyWithT(t, func(t *assert.CollectT) {
+		assert.Subset(t, c.do("GET", subjectVM.path()+"/status/current", nil).object()["ha"], map[string]any{"state": "stopped"})
+	}, time.Minute, 10*time.Millisecond)
+	require.NoError(t, finish())
 }
 
 func TestStopModeRestartsTheGuest(t *testing.T) {

@@ -37,6 +37,7 @@ type Guest struct {
 
 	Running   bool // set with SetRunning
 	Paused    bool
+	Prelaunch bool // QEMU runs only for a backup, paused, and the system has not booted
 	Starts    int
 	StartedAt time.Time
 
@@ -56,6 +57,9 @@ func (g *Guest) Name() string {
 	}
 	return g.Conf.Values["name"]
 }
+
+// Booted reports whether the guest's system runs, which is what HA asks.
+func (g *Guest) Booted() bool { return g.Running && !g.Prelaunch }
 
 // Uptime returns the seconds since the start, at least 1, or 0 for a stopped guest.
 func (g *Guest) Uptime() int {
@@ -208,7 +212,7 @@ func (c *Cluster) SetRunning(vmid int, running bool) {
 		g.Starts++
 		g.StartedAt = time.Now()
 	}
-	g.Running, g.Paused = running, false
+	g.Running, g.Paused, g.Prelaunch = running, false, false
 	c.WakeHA(vmid)
 }
 
@@ -224,5 +228,9 @@ func VMPath(vmid int) string { return "/vms/" + strconv.Itoa(vmid) }
 // SetPaused halts or resumes the CPUs of a VM that runs.
 func (c *Cluster) SetPaused(g *Guest, paused bool) {
 	c.touch(g.VMID)
+	if g.Prelaunch && !paused {
+		g.Prelaunch = false
+		g.Starts++
+	}
 	g.Paused = paused
 }

@@ -124,7 +124,7 @@ func (h *haRound) step() bool {
 	case state == "request_start":
 		return h.enter("started")
 	case state == "request_stop":
-		if h.halt(h.service.stopSeconds); h.guest.Running {
+		if h.halt(h.service.stopSeconds); h.guest.Booted() {
 			return h.enter("error")
 		}
 		return h.enter("stopped")
@@ -171,7 +171,7 @@ func (h *haRound) place() bool {
 // keepRunning starts the guest, max_restart more times on each node and on max_relocate more nodes.
 func (h *haRound) keepRunning() bool {
 	service, limits := h.service, h.res.WithDefaults()
-	if h.guest.Running {
+	if h.guest.Booted() {
 		service.Running, service.restarts, service.failedNodes = true, 0, nil
 		return false
 	}
@@ -179,7 +179,7 @@ func (h *haRound) keepRunning() bool {
 	if h.HAManager.failStarts[h.vmid] {
 		fault = FailTask
 	}
-	if h.call("status/start", nil, fault) || h.guest.Running {
+	if h.call("status/start", nil, fault) || h.guest.Booted() {
 		return true
 	}
 	if service.restarts++; service.restarts > limits.Int("max_restart") {
@@ -194,7 +194,7 @@ func (h *haRound) keepRunning() bool {
 
 func (h *haRound) halt(seconds string) {
 	switch {
-	case !h.guest.Running:
+	case !h.guest.Booted():
 	case seconds == "0":
 		h.call("status/stop", nil, NoFault)
 	case h.guest.Kind == VM:
@@ -222,9 +222,9 @@ func (h *haRound) move(verb string, target *Node) {
 		h.halt(haShutdownSeconds)
 	}
 	params := url.Values{"target": {target.Name}}
-	if h.guest.Running && h.guest.Kind == VM {
+	if h.guest.Booted() && h.guest.Kind == VM {
 		params.Set("online", "1")
-	} else if h.guest.Running {
+	} else if h.guest.Booted() {
 		params.Set("restart", "1")
 	}
 	h.call("migrate", params, NoFault)

@@ -120,17 +120,15 @@ func (v vm) startHalted() error {
 		}
 	}
 	v.SetRunning(v.id, true)
-	v.SetPaused(v.guest(), true)
-	v.guest().Starts--
+	g := v.guest()
+	g.Paused, g.Prelaunch, g.Starts = true, true, g.Starts-1
 	return nil
 }
 
 // stopHalted leaves the VM running if somebody has started it during the backup.
 func (v vm) stopHalted(g *core.Guest) {
-	if g.Paused {
+	if g.Prelaunch {
 		v.SetRunning(v.id, false)
 		v.deactivate(g.Conf.Values)
-	} else if g.Running {
-		g.Starts++
 	}
 }

@@ -137,12 +137,14 @@ func (v vm) showSnapshot() (any, error) {
 
 func (v vm) takeSnapshot() (any, error) {
 	name := v.Params["snapname"]
-	conf, err := v.load()
-	reserved := name == "current" || strings.EqualFold(name, "pending")
-	if err := cmp.Or(failIf(reserved, "unable to use snapshot name '%s' (reserved name)", strings.ToLower(name)), err); err != nil {
-		return nil, err
+	if name == "current" || strings.EqualFold(name, "pending") {
+		return nil, core.Errorf("unable to use snapshot name '%s' (reserved name)", strings.ToLower(name))
 	}
-	if err := checkStateSavable(conf.Values); err != nil && v.Params.Bool("vmstate") {
+	conf, err := v.load()
+	if err == nil && v.Params.Bool("vmstate") {
+		err = checkStateSavable(conf.Values)
+	}
+	if err != nil && v.Version >= schema.V83 {
 		return nil, err
 	}
 	return v.fork("qmsnapshot", func(v vm) error {

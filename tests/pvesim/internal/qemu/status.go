@@ -79,7 +79,9 @@ func processStatus(version schema.Version, g *core.Guest) map[string]any {
 		"qmpstatus": "running", "running-machine": machine, "running-qemu": qemuVersions[version],
 		"proxmox-support": map[string]any{}, "diskread": 0, "diskwrite": 0,
 	}
-	if g.Paused {
+	if g.Prelaunch {
+		row["qmpstatus"] = "prelaunch"
+	} else if g.Paused {
 		row["qmpstatus"] = "paused"
 	}
 	if memory := memoryBytes(conf); conf["balloon"] != "0" {
