@@ -34,6 +34,7 @@ type Secrets struct {
 	values []string // longest first, since one may hold another
 	public []string // the task's other values
 	table  option.Table
+	shared *strings.Replacer // masks the secrets of a whole site; see ShareSecrets
 
 	likely  []string // name=value, where only the name suggests a secret
 	certain bool     // there is a secret beside those
@@ -171,6 +172,9 @@ func (s *Secrets) Any() bool { return s.certain }
 
 // Hide masks the secrets, and the credentials of any URL.
 func (s *Secrets) Hide(text string) string {
+	if s.shared != nil {
+		text = s.shared.Replace(text)
+	}
 	for _, secret := range s.values {
 		switch {
 		case !strings.Contains(text, secret):

@@ -6,24 +6,29 @@ import (
 
 	"idem.pve/internal/job"
 	"idem.pve/internal/option"
+	"idem.pve/internal/report"
 	"idem.pve/internal/spec"
 )
 
 // Load validates the entries and puts them in order. It reports all mistakes at once; Messages lists them.
 // With needFiles, a local file that an entry names must exist, since no other entry can make one.
 func Load(sources []*spec.Entry, in option.Input, needFiles bool) (*Site, error) {
-	var valid []Entry
-	var errs []error
-	for _, source := range sources {
+	entries, mistakes, secrets := make([]Entry, len(sources)), make([]error, len(sources)), make([]*report.Secrets, len(sources))
+	for i, source := range sources {
 		j, err := job.Load(source.Module, source.Args, in)
 		if err == nil && needFiles {
 			err = checkLocalFiles(j)
 		}
-		entry := Entry{Job: j, Source: *source}
-		for _, message := range entry.messages(j.Fail(err)) {
+		entries[i], mistakes[i], secrets[i] = Entry{Job: j, Source: *source}, err, j.Secrets
+	}
+	report.ShareSecrets(secrets)
+	var valid []Entry
+	var errs []error
+	for i, entry := range entries {
+		for _, message := range entry.messages(entry.Fail(mistakes[i])) {
 			errs = append(errs, errors.New(message))
 		}
-		if err == nil {
+		if mistakes[i] == nil {
 			valid = append(valid, entry)
 		}
 	}

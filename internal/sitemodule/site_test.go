@@ -136,8 +136,8 @@ func TestNoEntrysSecretIsShown(t *testing.T) {
 	c.Login["IDEM_PVE_DEBUG"] = "1"
 	good := "vm: {name: a, description: 'it is MARKED-one', cloud_init: {storage: local-lvm, password: MARKED-one}}"
 	for _, task := range []moduletest.Task{
-		site(good, "container: {name: b, password: MARKED-two, description: MARKED-two, rootfs: 'local-lvm:1', ostemplate: '"+moduletest.OSTemplate+"'}"),
-		site(good, "vm: {name: c, cores: MARKED-two, cloud_init: {password: MARKED-two}}", "'password: MARKED-3'"),
+		site(good, "container: {name: b, password: MARKED-two, description: 'MARKED-two and MARKED-one', rootfs: 'local-lvm:1', ostemplate: '"+moduletest.OSTemplate+"'}"),
+		site(good, "vm: {name: c, cores: MARKED-two, sockets: MARKED-one, cloud_init: {password: MARKED-two}}", "'password: MARKED-3'"),
 		moduletest.Parse("site: {entries: [], api_password: MARKED-four, parallel: MARKED-four}"),
 		moduletest.Parse("site: {entries: 'vm: {cloud_init: {password: MARKED-five}}'}"),
 	} {
