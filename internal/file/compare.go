@@ -42,24 +42,24 @@ func (c *comparer) compare(ctx context.Context, file *storedFile) (comparison, e
 func (c *comparer) forget() { c.lastFile = nil }
 
 func (c *comparer) compareAnew(ctx context.Context, file *storedFile) (comparison, error) {
-	different := comparison{by: byName, size: -1}
+	t := c.task
 	switch {
-	case c.task.unknownContent:
+	case t.unknownContent:
 		return comparison{by: byName, size: -1, unread: true}, nil
-	case c.task.source == nil && file != nil:
-		origins := c.cache.load(file).Origins
-		return comparison{by: byName, size: -1, same: c.task.from != fromOCI || origins == nil || slices.Contains(origins, c.task.origin())}, nil
-	case c.task.source == nil:
-		return different, nil
-	case c.task.source.Direct(), c.task.contentType == snippets && c.task.source.Checksum == "":
+	case t.source == nil: // an OCI image, or an appliance that the index has dropped
+		result := comparison{by: byName, size: -1}
+		if file != nil {
+			origins := c.cache.load(file).Origins
+			result.same = t.from != fromOCI || origins == nil || slices.Contains(origins, t.origin())
+		}
+		return result, nil
+	case t.source.Direct(), t.contentType == snippets && (t.source.Checksum == "" || file == nil):
 		return c.compareBytes(ctx, file, false)
-	case c.task.source.URL == nil:
+	case t.source.URL == nil:
 		return c.comparePacked(ctx, file)
-	case file == nil && c.task.contentType == snippets:
-		return c.compareBytes(ctx, nil, false)
 	case file == nil:
-		return different, nil
-	case c.task.source.Checksum != "":
+		return comparison{by: byName, size: -1}, nil
+	case t.source.Checksum != "":
 		return c.compareURLByChecksum(ctx, file)
 	}
 	return c.compareURL(ctx, file)
@@ -78,6 +78,7 @@ func (c *comparer) compareBytes(ctx context.Context, file *storedFile, likelyCha
 	if result.by = bySize; file.Size != payload.Size {
 		return result, nil
 	}
+	// The cache's quick digest costs nothing, so it comes before the stored file is hashed.
 	if result.have = source.Find(c.cache.load(file).Digests, source.Quick); result.have == "" {
 		if result.have, err = c.storedDigest(ctx, file, likelyChanged); err != nil || result.have == "" {
 			result.same = !likelyChanged
@@ -150,12 +151,12 @@ func (c *comparer) compareURL(ctx context.Context, file *storedFile) (comparison
 	switch sameEdition := !otherURL && slices.Contains(origins, meta.Edition); {
 	case sameEdition && otherSize: // the copy is cut short, or the server is wrong about the size
 		return c.compareBytes(ctx, file, true)
-	case sameEdition:
+	case sameEdition: // the server's validators are those of the last run
 	case otherSize:
 		result.same = false
 	case meta.Edition == "": // only the node reaches the server
 		result.same = !otherURL
-	case origins != nil, meta.Modified.Unix() > file.CTime:
+	case origins != nil, meta.Modified.Unix() > file.CTime: // the validators are new, or the source is younger than the copy
 		return c.compareBytes(ctx, file, true)
 	}
 	return result, nil
@@ -166,7 +167,7 @@ func (c *comparer) keepIfUnavailable(result comparison, err error) (comparison, 
 	if !isUnavailable(err) || c.task.force || errors.Is(err, context.Canceled) {
 		return result, err
 	}
-	c.warnings.addf("%result; the stored file is kept, compared by name alone", err)
+	c.warnings.addf("%v; the stored file is kept, compared by name alone", err)
 	return comparison{same: true, by: byName, size: -1}, nil
 }
 
@@ -184,7 +185,7 @@ func (c *comparer) storedDigest(ctx context.Context, file *storedFile, evenWitho
 	var err error
 	if c.node.node().Offered() {
 		if digest, err = c.node.hash(ctx, file, algorithm); err != nil {
-			c.warnings.addf("cannot hash %s on the node: %result", file.volume, err)
+			c.warnings.addf("cannot hash %s on the node: %v", file.volume, err)
 		}
 	}
 	if digest == "" && !c.storage.env.Check && (evenWithoutChecksum || c.task.source.Checksum != "") {
@@ -227,7 +228,7 @@ func (c *comparer) hashByPVE(ctx context.Context, file *storedFile) (source.Dige
 		c.warnings.addf("checksum: %s could not be hashed, so it is compared less precisely; grant Datastore.AllocateTemplate on /storage/%s and "+
 			"Sys.AccessNetwork on /nodes/%s, or set ssh_host", file.volume, c.task.storage, c.task.node)
 	default:
-		c.warnings.addf("checksum: %s could not be hashed, so it is compared less precisely: %result", file.volume, err)
+		c.warnings.addf("checksum: %s could not be hashed, so it is compared less precisely: %v", file.volume, err)
 	}
 	return "", nil
 }

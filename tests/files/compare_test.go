@@ -87,7 +87,7 @@ func TestBrokenSSHOnlyCostsAnImagePrecision(t *testing.T) {
 	b.plant(toolsISO, blob(1))
 	r := b.settled(args{"src": b.local("tools.iso", blob(1)), "ssh_known_hosts": b.local("empty", nil)})
 	require.Equal(t, "size", r.Text("compared_by"))
-	require.Contains(t, r.Warnings()[0], "host key")
+	require.Contains(t, r.Warnings()[0], "on the node: ssh_known_hosts: the host key")
 }
 
 func TestAnOverwriteRightAfterOursIsNotMistakenForIt(t *testing.T) {

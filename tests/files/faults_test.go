@@ -95,7 +95,8 @@ func TestADeadURL(t *testing.T) {
 	b.web.locked(func() { clear(b.web.files) })
 	kept := b.settled(task)
 	require.Equal(t, "name", kept.Text("compared_by"))
-	require.Contains(t, kept.Warnings()[0], "404")
+	require.Contains(t, kept.Warnings()[0], "404 Not Found")
+	require.Regexp(t, `^url: cannot fetch .*; the stored file is kept, compared by name alone$`, kept.Warnings()[0])
 	b.refused(args{"url": b.web.URL + "/v2/tools.iso"}, "404")
 }
 
