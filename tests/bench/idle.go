@@ -42,7 +42,7 @@ func idleLocal(ctx context.Context, t trial) ([]row, error) {
 	}
 	var goal, limit float64
 	if t.latency == 0 {
-		goal, limit = 10, 2
+		goal, limit = 10, 1.5
 	}
 	work := fmt.Sprintf("%d tasks with nothing to do, local", idleTasks)
 	return []row{
