@@ -31,6 +31,7 @@ const (
 	DeadWorker        // 500 "got no worker upid", which leaves a create's lock behind
 	TaskWarning       // the task ends with "WARNINGS: 1"
 	HoldTask          // the task stays in flight, with its locks, until ReleaseTasks or until it is stopped
+	HoldCleanup       // the same for a migration that has moved the config, still locked, and cleans up on its source node
 )
 
 var (
@@ -39,7 +40,7 @@ var (
 	}
 	faults = map[Fault]core.Fault{
 		LockTimeout: core.LockTimeout, FailTask: core.FailTask, DeadWorker: core.DeadWorker, TaskWarning: core.TaskWarning,
-		HoldTask: core.HoldTask,
+		HoldTask: core.HoldTask, HoldCleanup: core.HoldCleanup,
 	}
 )
 
@@ -51,7 +52,7 @@ func (s *Sim) Intercept(decide func(Request) Fault) {
 	s.intercept = decide
 }
 
-// ReleaseTasks lets the tasks go on that HoldTask holds.
+// ReleaseTasks lets the tasks go on that HoldTask or HoldCleanup holds.
 func (s *Sim) ReleaseTasks() { s.cluster.Do(s.cluster.ReleaseTasks) }
 
 // Requests returns the requests since the start or ResetRequests, in the order in which they began.

@@ -36,6 +36,7 @@ const (
 	DeadWorker        // Fork fails and the task never runs
 	TaskWarning       // the task logs a warning
 	HoldTask          // the task waits in Work until ReleaseTasks
+	HoldCleanup       // the task waits in CleanUp until ReleaseTasks
 )
 
 // Upload is the file of a multipart request; its name is in the parameter "filename".

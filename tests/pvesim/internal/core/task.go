@@ -46,7 +46,7 @@ func (t *Task) Stop() { t.stop() }
 // Tasks returns all tasks, oldest first.
 func (c *Cluster) Tasks() []*Task { return c.tasks }
 
-// ReleaseTasks lets the tasks go on that HoldTask holds.
+// ReleaseTasks lets the tasks go on that HoldTask or HoldCleanup holds.
 func (c *Cluster) ReleaseTasks() {
 	for _, t := range c.tasks {
 		if t.hold != nil {
@@ -189,6 +189,15 @@ func (r *Request) Work() error {
 	return nil
 }
 
+// CleanUp is where a task spends time after its effect shows, with its locks still held. Nothing makes it fail.
+func (r *Request) CleanUp() {
+	var d time.Duration
+	if r.takeFault(HoldCleanup) {
+		r.Task.hold, d = make(chan struct{}), math.MaxInt64
+	}
+	_, _ = r.wait(r.Task.hold, d)
+}
+
 // Sleep waits for one of PVE's own delays, such as a shutdown timeout, shrunk by the time scale.
 func (r *Request) Sleep(d time.Duration) error {
 	_, err := r.wait(nil, r.Scaled(d))
@@ -220,6 +229,13 @@ func (r *Request) wait(event <-chan struct{}, d time.Duration) (happened bool, e
 		return false, Errorf("received interrupt")
 	}
 	return happened, nil
+}
+
+// On returns the same process at work on another node, as through ssh.
+func (r *Request) On(node *Node) *Request {
+	there := *r
+	there.Node = node
+	return &there
 }
 
 // Later runs job as root@pam on this node after a scaled delay, as one of PVE's daemons would.

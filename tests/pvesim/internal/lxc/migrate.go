@@ -150,19 +150,26 @@ func (m migration) run(r *core.Request) error {
 	if err := r.Write(core.CT, vmid, conf); err != nil {
 		return err
 	}
-	err = m.moveVolumes(r, conf)
-	delete(conf.Values, "lock")
+	originals, err := m.moveVolumes(r, conf)
 	warn(r, r.Write(core.CT, vmid, conf))
+	host := r // the node that has the container in the end
 	if err == nil {
 		r.Move(vmid, m.target)
+		host = r.On(m.target)
+		r.CleanUp()
+		m.freeAll(r, originals...)
 	}
+	warn(r, host.RemoveLock(core.CT, vmid, "migrate"))
 	if !wasRunning {
 		return err
 	}
-	// It is started again wherever it now is.
-	there := *r
-	there.Node = r.Guest(vmid).Node
-	return cmp.Or(err, there.Locked(core.CT, vmid, func() error { return m.boot(&there, conf) }))
+	return cmp.Or(err, host.Locked(core.CT, vmid, func() error {
+		conf, err := host.Load(core.CT, vmid)
+		if err != nil {
+			return err
+		}
+		return m.boot(host, conf)
+	}))
 }
 
 func (m migration) check(r *core.Request, conf *core.Config, running bool) error {
@@ -245,18 +252,18 @@ func obstacle(vmid int, conf *core.Config, s storage.Storage, ref storage.Ref) s
 	return ""
 }
 
-// moveVolumes copies the local volumes, renames them in conf and frees the originals, or else changes nothing.
-func (m migration) moveVolumes(r *core.Request, conf *core.Config) error {
+// moveVolumes copies the local volumes, renames them in conf and returns the originals, or else changes nothing.
+func (m migration) moveVolumes(r *core.Request, conf *core.Config) ([]string, error) {
 	local, err := m.localVolumes(r, conf)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	copies, err := m.copyToTarget(r, local)
 	if err != nil {
 		for _, volid := range copies {
 			warn(r, m.disks.Free(m.target.Name, volid))
 		}
-		return err
+		return nil, err
 	}
 	for _, section := range sections(conf) {
 		for _, mount := range mountsAndUnused(section) {
@@ -266,8 +273,7 @@ func (m migration) moveVolumes(r *core.Request, conf *core.Config) error {
 			}
 		}
 	}
-	m.freeAll(r, core.SortedKeys(local)...)
-	return nil
+	return core.SortedKeys(local), nil
 }
 
 func (m migration) copyToTarget(r *core.Request, local map[string]string) (map[string]string, error) {

@@ -120,8 +120,8 @@ func (m *migration) run() error {
 	if err := m.write(m.conf); err != nil {
 		return err
 	}
-	delete(m.conf.Values, "lock")
 	if err := m.copyVolumes(); err != nil {
+		delete(m.conf.Values, "lock")
 		for _, volid := range m.copies {
 			m.logFailure(m.store.Free(m.to.Name, volid))
 		}
@@ -133,15 +133,22 @@ func (m *migration) run() error {
 	}
 	m.deactivate(m.conf.Values)
 	m.Move(m.id, m.to)
+	m.finish()
+	return nil
+}
+
+// finish runs on the source node while the config, still locked, is on the target.
+func (m *migration) finish() {
 	for _, d := range drives(m.conf.Values) {
 		if m.live {
 			_, _ = m.store.Size(m.to.Name, d.file()) // to activate it there
 		}
 	}
+	m.CleanUp()
 	for volid := range m.copies {
 		m.logFailure(m.free(volid))
 	}
-	return nil
+	m.logFailure(m.On(m.to).RemoveLock(core.VM, m.id, "migrate"))
 }
 
 func (m *migration) checkDevices() error {

@@ -92,7 +92,7 @@ func (v vm) checkBootable(conf schema.Values) error {
 	); err != nil {
 		return err
 	}
-	v.warnAboutIgnored(conf)
+	v.warnAtStart(conf)
 	for _, key := range nicSlots(conf) {
 		if err := v.checkNIC(key, split(nicKeys, conf[key])); err != nil {
 			return err
@@ -101,9 +101,13 @@ func (v vm) checkBootable(conf schema.Values) error {
 	return failIf(conf.Int("vcpus") > maxCPUs(conf), "start failed: QEMU exited with code 1")
 }
 
-func (v vm) warnAboutIgnored(conf schema.Values) {
+func (v vm) warnAtStart(conf schema.Values) {
 	if conf["bios"] == "ovmf" && !conf.Has("efidisk0") {
 		v.Warnf("no efidisk configured! Using temporary efivars disk.")
+	}
+	if efi := driveAt("efidisk0", conf["efidisk0"]); conf["bios"] == "ovmf" && efi.Bool("pre-enrolled-keys") &&
+		efi.Values["ms-cert"] != "2023k" && v.Version >= schema.V92 {
+		v.Warnf("EFI disk without 'ms-cert=2023k' option, suggesting that not all UEFI 2023\ncertificates from Microsoft are enrolled yet.")
 	}
 	for _, d := range drives(conf) {
 		if family(d.key) == "scsi" && d.Bool("iothread") && conf["scsihw"] != "virtio-scsi-single" {
