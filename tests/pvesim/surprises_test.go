@@ -78,3 +78,11 @@ func TestAMigratedGuestIsLockedUntilItsSourceNodeHasCleanedUp(t *testing.T) {
 		assert.Len(t, c.sim.Volumes(), 1)
 	}
 }
+
+func TestTargetStorageDoesNotApplyToASharedStorage(t *testing.T) {
+	c := start(t, pvesim.Options{Nodes: 2})
+	c.call("POST", vms, params{"vmid": "100", "scsi0": "nfs:1"})
+	c.call("PUT", "/storage/nfs", params{"nodes": "pve1"})
+	assert.Equal(t, "migration aborted", c.exit(c.do("POST", vms+"/100/migrate", params{"target": "pve2", "targetstorage": "local-lvm"})))
+	assert.Equal(t, "pve1", c.sim.Guests()[0].Node)
+}

@@ -122,13 +122,14 @@ func registerACL(c *core.Cluster) {
 		Params: schema.Object{"userid": schema.String(), "path": schema.String()},
 		Run: func(r *core.Request) (any, error) {
 			who := r.Params.Or("userid", r.User)
-			if who != r.User && !strings.HasPrefix(who, r.User+"!") {
+			own := who == r.User || strings.HasPrefix(who, r.User+"!")
+			if r.Params.Has("userid") && (!own || r.Version < schema.V83) {
 				if err := r.Check("/access", "Sys.Audit"); err != nil {
 					return nil, err
 				}
 			}
 			if at := r.Params["path"]; at != "" {
-				return map[string]any{at: privilegesAt(r.Cluster, who, at)}, nil
+				return map[string]any{at: privilegesAt(r.Cluster, who, path.Clean("/"+at))}, nil
 			}
 			return effectivePrivileges(r.Cluster, who), nil
 		},
@@ -192,13 +193,16 @@ func privilegesAt(c *core.Cluster, who, at string) map[string]int {
 }
 
 func effectivePrivileges(c *core.Cluster, who string) map[string]map[string]int {
-	paths := append(core.SortedKeys(c.Access.ACL), "/", "/access", "/access/groups", "/nodes", "/pool", "/sdn", "/storage", "/vms")
-	for _, g := range c.Guests() {
-		if g.Pool != "" {
-			paths = append(paths, core.VMPath(g.VMID))
+	paths := []string{"/", "/access", "/access/groups", "/nodes", "/pool", "/sdn", "/storage", "/vms"}
+	for at, grants := range c.Access.ACL {
+		for ; at != "/" && len(grants) > 0; at = path.Dir(at) { // PVE walks a tree, so the paths above an entry appear too.
+			paths = append(paths, at)
 		}
 	}
-	for _, pool := range c.Pools {
+	for id, pool := range c.Pools {
+		for _, vmid := range c.Members(id) {
+			paths = append(paths, core.VMPath(vmid))
+		}
 		for id := range pool.Storages {
 			paths = append(paths, "/storage/"+id)
 		}

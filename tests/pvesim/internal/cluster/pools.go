@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -36,7 +38,7 @@ func (a *api) registerPools(c *core.Cluster) {
 	for pattern, since := range map[string]schema.Version{"/pools/{poolid}": schema.V80, "/pools": schema.V81} {
 		c.Handle("PUT "+pattern, core.Route{Params: poolUpdate, Perm: admin, Since: since, Run: failingAs("update pools", updatePool)})
 		c.Handle("DELETE "+pattern, core.Route{
-			Params: schema.Object{"poolid": poolID.Required()}, Perm: admin, Since: since, Run: failingAs("delete pool", deletePool),
+			Params: schema.Object{"poolid": poolID.Required()}, Perm: admin, Since: since, Run: failingAs("delete pool", a.deletePool),
 		})
 	}
 }
@@ -60,10 +62,11 @@ func findPool(r *core.Request) (string, *core.Pool, error) {
 }
 
 func poolRow(id string, pool *core.Pool) row {
-	if pool.Comment == "" {
+	comment := strings.TrimSpace(pool.Comment)
+	if comment == "" || comment == "0" { // Perl takes both for none.
 		return row{"poolid": id}
 	}
-	return row{"poolid": id, "comment": strings.TrimSpace(pool.Comment)}
+	return row{"poolid": id, "comment": comment}
 }
 
 func (a *api) listPools(r *core.Request) (any, error) {
@@ -93,7 +96,11 @@ func (a *api) readPool(r *core.Request) (any, error) {
 	}
 	for _, s := range a.storages.Storages() {
 		if pool.Storages[s.ID] && r.Params.Or("type", "storage") == "storage" {
-			members = append(members, a.storageRow(r, s, r.Node))
+			node := r.Node
+			if len(s.Nodes) > 0 && !slices.Contains(s.Nodes, node.Name) {
+				node = cmp.Or(r.FindNode(slices.Min(s.Nodes)), node)
+			}
+			members = append(members, a.storageRow(r, s, node))
 		}
 	}
 	entry := poolRow(id, pool)
@@ -170,7 +177,7 @@ func checkMember(r *core.Request, vmid int, pool string, remove bool) error {
 	}
 }
 
-func deletePool(r *core.Request) error {
+func (a *api) deletePool(r *core.Request) error {
 	id, pool, err := findPool(r)
 	if err != nil {
 		return err
@@ -187,7 +194,9 @@ func deletePool(r *core.Request) error {
 		}
 	}
 	for _, s := range core.SortedKeys(pool.Storages) {
-		contents = append(contents, "storage '"+s+"'")
+		if _, err := a.storages.Config(s); err == nil {
+			contents = append(contents, "storage '"+s+"'")
+		}
 	}
 	if len(contents) > 0 {
 		return core.Errorf("pool '%s' is not empty (contains %s)", id, contents[0])

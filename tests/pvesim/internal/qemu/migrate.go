@@ -112,7 +112,8 @@ func (m *migration) run() error {
 		return err
 	}
 	m.live = m.running()
-	if err := cmp.Or(m.checkOnline(), m.checkDevices(), failIf(m.to.Down, "Can't connect to destination address using public key")); err != nil {
+	if err := cmp.Or(m.checkOnline(), m.checkDevices(), m.checkSharedVolumes(),
+		failIf(m.to.Down, "Can't connect to destination address using public key")); err != nil {
 		return err
 	}
 	m.Logf("starting migration of VM %d to node '%s' (%s)", m.id, m.to.Name, m.to.IP)
@@ -161,10 +162,23 @@ func (m *migration) checkDevices() error {
 		named = append(named, key+":"+id)
 	}
 	return cmp.Or(
-		failIf(len(local) > 0 && !m.Params.Bool("force"), "can't migrate VM which uses local devices: %s", strings.Join(local, ", ")),
+		failIf(len(local) > 0 && (m.live || !m.Params.Bool("force")), "can't migrate VM which uses local devices: %s", strings.Join(local, ", ")),
 		failIf(len(missing) > 0, "can't migrate to '%s': missing mapped devices %s", m.to.Name, strings.Join(missing, ", ")),
 		failIf(len(mapped) > 0 && m.live, "can't live migrate running VM which uses following mapped devices: %s", strings.Join(named, ", ")),
 	)
+}
+
+// checkSharedVolumes fails for a shared storage that the target lacks: targetstorage does not apply to those.
+func (m *migration) checkSharedVolumes() error {
+	var checks []error
+	for _, section := range sections(m.conf) {
+		for _, d := range volumes(section) {
+			if m.isShared(d.storage()) {
+				checks = append(checks, m.checkContent(d.file(), d.storage(), m.to.Name))
+			}
+		}
+	}
+	return cmp.Or(checks...)
 }
 
 func (m *migration) copyVolumes() error {
