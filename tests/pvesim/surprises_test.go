@@ -1,6 +1,7 @@
 package pvesim_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -85,4 +86,19 @@ func TestTargetStorageDoesNotApplyToASharedStorage(t *testing.T) {
 	c.call("PUT", "/storage/nfs", params{"nodes": "pve1"})
 	assert.Equal(t, "migration aborted", c.exit(c.do("POST", vms+"/100/migrate", params{"target": "pve2", "targetstorage": "local-lvm"})))
 	assert.Equal(t, "pve1", c.sim.Guests()[0].Node)
+}
+
+func TestAVMTakesANewAddressOnlyAtItsNextBoot(t *testing.T) {
+	c := start(t, pvesim.Options{})
+	reported := func() string { return fmt.Sprint(c.call("GET", vms+"/100/agent/network-get-interfaces", nil)) }
+	c.call("POST", vms, params{
+		"vmid": "100", "agent": "1", "net0": "virtio,bridge=vmbr0", "ide2": "local-lvm:cloudinit", "ipconfig0": "ip=203.0.113.5/24", "start": "1",
+	})
+	c.call("PUT", vms+"/100/config", params{"ipconfig0": "ip=203.0.113.6/24"})
+	assert.Empty(t, c.sim.Pending(100))
+	assert.Empty(t, c.do("GET", vms+"/100/cloudinit", nil).column("key"), "PVE lists an ipconfig only if it is new or deleted")
+	assert.Contains(t, reported(), "203.0.113.5")
+	c.call("POST", vms+"/100/status/reboot", nil)
+	c.sim.Idle()
+	assert.Contains(t, reported(), "203.0.113.6")
 }

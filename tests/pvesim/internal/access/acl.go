@@ -129,7 +129,7 @@ func registerACL(c *core.Cluster) {
 				}
 			}
 			if at := r.Params["path"]; at != "" {
-				return map[string]any{at: privilegesAt(r.Cluster, who, path.Clean("/"+at))}, nil
+				return map[string]any{at: privilegesAt(r.Cluster, who, at)}, nil
 			}
 			return effectivePrivileges(r.Cluster, who), nil
 		},

@@ -38,7 +38,7 @@ func (v vm) agentInterfaces() (any, error) {
 		return nil, err
 	}
 	result := []map[string]any{}
-	for _, nic := range v.guest().ReportedInterfaces(configuredInterfaces(v.guest().Conf.Values)) {
+	for _, nic := range v.guest().ReportedInterfaces(configuredInterfaces(v.guest().Conf.Values, v.bootedWith())) {
 		row := map[string]any{"name": nic.Name, "hardware-address": nic.MAC}
 		var addresses []map[string]any
 		for _, cidr := range nic.Addresses {
@@ -57,14 +57,28 @@ func (v vm) agentInterfaces() (any, error) {
 	return map[string]any{"result": result}, nil
 }
 
-// configuredInterfaces lists the NICs, with their static addresses if a cloud-init drive carries them in.
-func configuredInterfaces(conf schema.Values) []core.Interface {
+// A lastBoot is the config that a VM had at one of its starts.
+type lastBoot struct {
+	start int
+	conf  schema.Values
+}
+
+// bootedWith returns the config from which cloud-init set the guest up. It reads its drive only at a boot.
+func (v vm) bootedWith() schema.Values {
+	if last, ok := v.guest().Private.(lastBoot); ok && last.start == v.guest().Starts {
+		return last.conf
+	}
+	return v.guest().Conf.Values
+}
+
+// configuredInterfaces lists the NICs, with their static addresses if a cloud-init drive carried them in at the boot.
+func configuredInterfaces(conf, booted schema.Values) []core.Interface {
 	var nics []core.Interface
 	for _, key := range nicSlots(conf) {
 		nic := core.Interface{Name: interfaceName(key), MAC: split(nicKeys, conf[key])["macaddr"]}
-		ip, _ := addressing(conf, key)
+		ip, _ := addressing(booted, key)
 		for _, address := range []string{ip["ip"], ip["ip6"]} {
-			if strings.Contains(address, "/") && cloudInitSlot(conf, "") != "" {
+			if strings.Contains(address, "/") && cloudInitSlot(booted, "") != "" {
 				nic.Addresses = append(nic.Addresses, address)
 			}
 		}

@@ -64,6 +64,7 @@ func (v vm) boot() error {
 		return err
 	}
 	v.SetRunning(v.id, true)
+	v.guest().Private = lastBoot{v.guest().Starts, conf.Values.Clone()}
 	v.guest().Paused = conf.Values.Bool("freeze")
 	if !resuming {
 		return nil
