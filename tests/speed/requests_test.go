@@ -154,13 +154,17 @@ func TestANameTakesOneMoreRequestForEachFurtherNode(t *testing.T) {
 	t.Parallel()
 	for _, home := range []string{"pve1", "pve3"} {
 		c := moduletest.New(t, pvesim.Options{Nodes: 4})
-		c.Do("POST", "/nodes/"+home+"/qemu", "vmid=100", "name=web")
+		c.Do("POST", "/nodes/"+home+"/qemu", "vmid=100", "name=web", "tags=a;b", "scsi0=nfs:1", "start=1")
+		c.Do("POST", "/nodes/pve1/lxc", "vmid=300", "hostname=app", "ostemplate="+moduletest.OSTemplate, "rootfs=local-lvm:1")
 		for i := 1; i <= 3; i++ { // pve4 has no VM, so it is not asked
 			c.Do("POST", fmt.Sprintf("/nodes/pve%d/qemu", i), fmt.Sprintf("vmid=20%d", i), fmt.Sprintf("name=other%d", i))
 		}
 		c.SendStatistics()
-		requireTrips(t, c, moduletest.Parse("vm: {name: web}"),
-			trips{"/cluster/resources /nodes/localhost/qemu", "/nodes/pve2/qemu /nodes/pve3/qemu /nodes/" + home + "/qemu/100/pending"})
+		for _, task := range []string{"vm: {name: web, state: started, tags: [b, a]}", "disk: {guest: web, slot: scsi0, storage: nfs, size: 1}"} {
+			requireTrips(t, c, moduletest.Parse(task),
+				trips{"/cluster/resources /nodes/localhost/qemu", "/nodes/pve2/qemu /nodes/pve3/qemu /nodes/" + home + "/qemu/100/pending"})
+		}
+		requireTrips(t, c, moduletest.Parse("container: {name: app, "+container+"}"), trips{byName("lxc")[0], "/nodes/pve1/lxc/300/pending"})
 		requireTrips(t, c, moduletest.Parse("vm: {vmid: 100}"), byVMID(home, "qemu"))
 	}
 }
@@ -196,6 +200,8 @@ func TestAFileTakesOneListing(t *testing.T) {
 		{three, "storage: local, node: pve1, name: none.iso, state: absent", trips{content}},
 		{three, "node: pve1, " + snippet, trips{content + " /storage/local"}}, // its folder, for SFTP
 		{one, "storage: local, src: " + iso, trips{"/nodes", content}},
+		{one, "storage: local, name: none.iso, state: absent", trips{"/nodes", content}},
+		{one, "storage: local, node: pve1, content_type: import, url: '" + one.Login["PVESIM_FILES_URL"] + "/cloud.qcow2'", trips{content}},
 		{one, snippet, trips{"/nodes /storage/local", content}},
 		// One trip more: only if the storage is shared does the choice of a node make no difference.
 		{three, "storage: nfs, src: " + iso, trips{"/nodes", "/nodes/pve1/storage", "/nodes/pve1/storage/nfs/content"}},
