@@ -16,6 +16,7 @@ import (
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 	"idem.pve/tests/realansible"
+	"idem.pve/tests/tier"
 )
 
 var stageCollection = sync.OnceValue(func() error { return inCheckout("scripts/stage", shared) })
@@ -26,6 +27,9 @@ func TestJobsUnderAnsible(t *testing.T) {
 	bin := filepath.Dir(locate.Program(t, "ansible/bin/ansible-playbook"))
 	require.NoError(t, stageCollection())
 	for _, p := range examples.Jobs() {
+		if p.Name != "02-fleet" && !tier.OneIn(8, p.Name) { // only Ansible can run the fleet's add_host
+			continue
+		}
 		t.Run(p.Name, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()

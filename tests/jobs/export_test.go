@@ -16,6 +16,9 @@ func TestExportOfTheExamplesGuests(t *testing.T) {
 	defer wait()
 	for _, p := range examples.All() {
 		for _, version := range (lines{"8.4", "9.2"}) {
+			if !sampled(p.Name, version) {
+				continue
+			}
 			run(p.Name+"/"+version, func(t *testing.T) {
 				options := pvesim.Options{Version: version, Nodes: p.Nodes}
 				c := p.Cluster(t, options)

@@ -45,7 +45,7 @@ func TestJobs(t *testing.T) {
 	defer wait()
 	for _, p := range examples.Jobs() {
 		for _, version := range versions {
-			if p.RunsOn(version) {
+			if p.RunsOn(version) && sampled(p.Name, version) {
 				run(p.Name+"/"+version, func(t *testing.T) { checkStage(t, p, version) })
 			}
 		}

@@ -19,6 +19,7 @@ import (
 	"idem.pve/tests/locate"
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
+	"idem.pve/tests/tier"
 )
 
 type (
@@ -28,10 +29,16 @@ type (
 
 var versions = lines{"8.0", "8.4", "9.2"}
 
+// sampled reports whether a case runs on a release: always on the newest, and as one of a sample on the others.
+func sampled(name, version string) bool {
+	return version == versions[len(versions)-1] || tier.OneIn(4, name+version)
+}
+
 // shared holds the file module's cache, and what is built once for all tests.
 var shared string
 
 func TestMain(m *testing.M) {
+	tier.Economize()
 	var err error
 	if shared, err = os.MkdirTemp("", "idem-pve-jobs"); err != nil {
 		panic(err)

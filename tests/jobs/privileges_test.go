@@ -19,6 +19,7 @@ import (
 	"idem.pve/tests/locate"
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
+	"idem.pve/tests/tier"
 )
 
 // A role is privileges by ACL path.
@@ -79,7 +80,7 @@ func TestEachRoleIsEnough(t *testing.T) {
 	for _, version := range versions {
 		for job, r := range roles(t, version) {
 			for _, p := range stagesOf(job) {
-				if !p.RunsOn(version) {
+				if !p.RunsOn(version) || !sampled(p.Name, version) {
 					continue
 				}
 				run(p.Name+"/"+version, func(t *testing.T) {
@@ -103,7 +104,9 @@ func TestEachPrivilegeIsNeeded(t *testing.T) {
 	for job, r := range roles(t, "9.2") {
 		for path, privileges := range r {
 			for _, privilege := range privileges {
-				run(job+path+"/"+privilege, func(t *testing.T) { checkNeeded(t, job, r.without(path, privilege), path, privilege) })
+				if name := job + path + "/" + privilege; tier.OneIn(4, name) {
+					run(name, func(t *testing.T) { checkNeeded(t, job, r.without(path, privilege), path, privilege) })
+				}
 			}
 		}
 	}

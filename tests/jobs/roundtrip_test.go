@@ -23,7 +23,7 @@ import (
 )
 
 var buildProgram = sync.OnceValue(func() error {
-	return inCheckout("go", "build", "-o", filepath.Join(shared, "idem-pve"), "./modules/all")
+	return inCheckout("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", filepath.Join(shared, "idem-pve"), "./modules/all")
 })
 
 // idemPVE runs the real program, which must succeed, and returns what it printed on stdout and on stderr.

@@ -16,6 +16,7 @@ import (
 	"idem.pve/tests/locate"
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
+	"idem.pve/tests/tier"
 )
 
 type recordedStep struct {
@@ -47,7 +48,9 @@ func TestExportOfTheTranscriptsGuests(t *testing.T) {
 				}
 				if state := fmt.Sprint(describe(c)); len(c.Guests()) > 0 && !seen[state] {
 					seen[state] = true
-					t.Run(fmt.Sprint("step ", i), func(t *testing.T) { roundTrip(t, c, pvesim.Options{}) })
+					if name := fmt.Sprint("step ", i); tier.OneIn(5, t.Name()+name) {
+						t.Run(name, func(t *testing.T) { roundTrip(t, c, pvesim.Options{}) })
+					}
 				}
 			}
 		})

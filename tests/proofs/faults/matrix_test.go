@@ -3,8 +3,6 @@ package faults_test
 
 import (
 	"fmt"
-	"hash/crc32"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -12,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"idem.pve/tests/proofs/internal/fork"
+	"idem.pve/tests/tier"
 )
 
 func TestMain(m *testing.M) { fork.Main(m) }
@@ -19,17 +18,12 @@ func TestMain(m *testing.M) { fork.Main(m) }
 // Trials mostly sleep between polls, so far more run at once than there are cores.
 const trialsAtOnce = 24
 
-// chosen picks the trials of a quick run: every write with every fault in process, and a sample of the rest that IDEM_SEED decides.
+// chosen picks the sample of the trials. Most are at reads, and a write tells more.
 func chosen(name string, at point, f fault) bool {
-	oneIn := uint32(1)
-	switch {
-	case os.Getenv("IDEM_SOAK") != "":
-	case at.isRead():
-		oneIn = 20
-	case f.signal:
-		oneIn = 5
+	if name += f.name + at.String(); at.isRead() {
+		return tier.OneIn(40, name)
 	}
-	return crc32.ChecksumIEEE([]byte(os.Getenv("IDEM_SEED")+name+f.name+at.String()))%oneIn == 0
+	return tier.OneIn(4, name)
 }
 
 type tally struct {

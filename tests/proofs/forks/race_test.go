@@ -4,7 +4,6 @@ package forks_test
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/proofs/internal/fork"
 	"idem.pve/tests/pvesim"
+	"idem.pve/tests/tier"
 )
 
 func TestMain(m *testing.M) { fork.Main(m) }
@@ -47,7 +47,7 @@ func roundsOn(t *testing.T, nodes int, name string, round func(c *track)) {
 		})
 	}
 	run(name, true, pvesim.Options{TaskTime: 50 * time.Millisecond})
-	if os.Getenv("IDEM_SOAK") != "" {
+	if tier.Soak() {
 		run(name+" on 8.0", true, pvesim.Options{Version: "8.0", TaskTime: 50 * time.Millisecond})
 		run(name+" by chance", false, pvesim.Options{})
 		run(name+" by chance with slow tasks", false, pvesim.Options{TaskTime: 300 * time.Millisecond, Latency: 5 * time.Millisecond})

@@ -18,6 +18,7 @@ import (
 	"idem.pve/internal/option"
 	"idem.pve/internal/spec"
 	"idem.pve/tests/moduletest"
+	"idem.pve/tests/tier"
 )
 
 var seeds = []string{
@@ -124,7 +125,7 @@ func TestFuzzersForAWhile(t *testing.T) {
 }
 
 func fuzz(t *testing.T, dir, name string) {
-	if !soak() {
+	if !tier.Soak() {
 		t.Skip("set IDEM_SOAK=1")
 	}
 	// A count and not a time, at whose end Go now and then reports its own deadline as a failure.

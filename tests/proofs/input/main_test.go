@@ -19,9 +19,8 @@ import (
 	"idem.pve/internal/cli"
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
+	"idem.pve/tests/tier"
 )
-
-func soak() bool { return os.Getenv("IDEM_SOAK") != "" }
 
 func TestMain(m *testing.M) {
 	testscript.Main(isolated{m}, map[string]func(){"idem-pve": func() { os.Exit(cli.Main("idem-pve", moduletest.Modules...)) }})
@@ -31,6 +30,7 @@ func TestMain(m *testing.M) {
 type isolated struct{ *testing.M }
 
 func (m isolated) Run() int {
+	tier.Economize()
 	cache, err := os.MkdirTemp("", "idem-cache-")
 	if err = errors.Join(err, os.Setenv("IDEM_PVE_CACHE_DIR", cache), os.Unsetenv("SSH_AUTH_SOCK")); err != nil {
 		panic(err)

@@ -21,6 +21,7 @@ import (
 	"idem.pve/tests/examples"
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
+	"idem.pve/tests/tier"
 )
 
 // mark is at both ends of each planted secret. It survives any escaping, so one search finds every form and either half.
@@ -119,7 +120,7 @@ func TestNoSecretInAnyOutputOfAnyExample(t *testing.T) {
 		}
 	})
 	for i, p := range examples.All() {
-		for turn := range map[bool]int{false: 1, true: len(forms)}[soak()] {
+		for turn := range map[bool]int{false: 1, true: len(forms)}[tier.Soak()] {
 			t.Run(fmt.Sprint(p.Name, "/", turn), func(t *testing.T) {
 				t.Parallel()
 				playWithSecrets(t, p, i+turn, &count)

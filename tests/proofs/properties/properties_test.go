@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,14 +16,21 @@ import (
 
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
+	"idem.pve/tests/tier"
 )
 
 // TestMain sets defaults that -rapid.seed and -rapid.checks override. A soak run takes a new seed each time.
 func TestMain(m *testing.M) {
-	defaults := map[string]string{"rapid.nofailfile": "true", "rapid.seed": "1", "rapid.checks": "500"}
-	if os.Getenv("IDEM_SOAK") != "" {
+	tier.Economize()
+	flag.Parse()
+	defaults := map[string]string{"rapid.nofailfile": "true", "rapid.seed": "1", "rapid.checks": "150"}
+	switch {
+	case tier.Soak():
 		defaults["rapid.seed"], defaults["rapid.checks"] = "0", "4000"
+	case tier.Whole():
+		defaults["rapid.checks"] = "500"
 	}
+	flag.Visit(func(given *flag.Flag) { delete(defaults, given.Name) })
 	for name, value := range defaults {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
@@ -33,7 +39,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// floors are the least share of cases, in percent, that must have a trait. They keep the generators from going blunt.
+// floors are the least share of cases, in percent, that must have a trait, in a run of 500 or more.
+// They show when the generators no longer reach some part of the product.
 var floors = map[string]float64{
 	"writes": 45, "is refused": 10, "is spelt another way": 80,
 	"writes, runs": 15, "writes, has pending changes": 4, "writes, has a snapshot": 3, "writes, is protected": 1, "writes, is a template": 1,

@@ -3,7 +3,6 @@ package properties
 import (
 	"cmp"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +18,7 @@ import (
 	"idem.pve/internal/volume"
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
+	"idem.pve/tests/tier"
 )
 
 // A leaf is a row that takes a value, and where it stands.
@@ -65,7 +65,7 @@ func fieldLeaves(o *option.Option, path string) (all []leaf) {
 		for _, r := range o.Slots {
 			if f.In(r.Prefix) && r.Prefix != "unused" {
 				l.path, l.key = path+"."+r.Prefix+"0."+f.Name, cmp.Or(r.Key, r.Prefix)+"0"
-				if all = append(all, l); os.Getenv("IDEM_SOAK") == "" {
+				if all = append(all, l); !tier.Soak() {
 					break
 				}
 			}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 
 	"idem.pve/tests/locate"
 	"idem.pve/tests/moduletest"
+	"idem.pve/tests/tier"
 )
 
 // hung is when a process is given up for stuck. No test depends on it otherwise.
@@ -24,19 +26,25 @@ const hung = 4 * time.Minute
 
 var program string
 
-// Main is the TestMain of a package that starts processes. It builds the program, heeding GOFLAGS.
+// build makes the program when a test first needs it. It heeds GOFLAGS, by which a mutant reaches the program.
+var build = sync.OnceValue(func() error {
+	cmd := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program, "./modules/all")
+	cmd.Dir = locate.Root()
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, out)
+	}
+	return nil
+})
+
+// Main is the TestMain of a package that starts processes.
 func Main(m *testing.M) {
+	tier.Economize()
 	dir, err := os.MkdirTemp("", "idem-proofs-")
 	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(dir)
 	program = filepath.Join(dir, "idem-pve")
-	build := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program, "./modules/all")
-	build.Dir = locate.Root()
-	if out, err := build.CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%v\n%s", err, out))
-	}
 	_ = os.Setenv("IDEM_PVE_CACHE_DIR", dir) // for tasks that run in process
 	_ = os.Setenv("SSH_AUTH_SOCK", "")
 	m.Run()
@@ -51,6 +59,7 @@ type Process struct {
 // Start starts a task. It shares no folder with any other, as if each had a controller of its own.
 func Start(c *moduletest.Cluster, task moduletest.Task) *Process {
 	c.T.Helper()
+	require.NoError(c.T, build())
 	args := maps.Clone(task.Args)
 	args["_idem_module"] = task.Module
 	text, err := json.Marshal(args)
