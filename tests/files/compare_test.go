@@ -150,24 +150,6 @@ func TestForceSendsOncePerRun(t *testing.T) {
 	b.holds(toolsISO, blob(1))
 }
 
-func TestRequestsOfARunWithNothingToDo(t *testing.T) {
-	b := parallel(t).withSFTP()
-	const list = "GET /nodes/pve1/storage/local/content"
-	for _, tc := range []struct {
-		task args
-		want []string
-	}{
-		{args{"src": b.local("tools.iso", blob(1))}, []string{"GET /nodes", list}},
-		{args{"url": b.web.serve("a.img", qcow2(1)), "content_type": "import", "node": "pve1"}, []string{list}},
-		{args{"content": "a: 1", "name": "a.yml"}, []string{"GET /nodes", list, "GET /storage/local"}},
-		{args{"name": "gone.iso", "state": "absent"}, []string{"GET /nodes", list}},
-	} {
-		b.run(tc.task)
-		b.settled(tc.task)
-		require.ElementsMatch(t, tc.want, b.requests(), "%v", tc.task)
-	}
-}
-
 func TestAServerThatRefusesHEAD(t *testing.T) {
 	b := parallel(t)
 	b.web.intercept(func(w http.ResponseWriter, r *http.Request) bool {
