@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/job"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
@@ -79,7 +80,7 @@ func (a *app) collect(ctx context.Context, ref string, connection *job.Job) ([]e
 	}
 	defer client.CloseIdleConnections()
 
-	env := &module.Env{Client: client, Args: connection.Args, Check: true, Memo: &module.Memo{}}
+	env := &module.Env{Client: client, Args: connection.Args, Check: true, Cache: &cluster.Cache{}}
 	var all []exported
 	for _, m := range a.exporters() {
 		specs, err := m.Export(ctx, env, ref)

@@ -1,4 +1,5 @@
-// Package cluster reads what the modules need to know of a PVE cluster: its guests, their configs and its storages.
+// Package cluster reads what the modules need to know of a PVE cluster, through one cache. It finds guests,
+// waits for locks and tasks, and tells who owns and who uses a volume. It never writes.
 package cluster
 
 import (
@@ -35,6 +36,9 @@ func (c *Config) Value(key string) string {
 	}
 	return c.Current[key]
 }
+
+// GuestName returns a VM's name or a container's hostname.
+func (c *Config) GuestName() string { return c.Current["name"] + c.Current["hostname"] }
 
 // IsPending reports whether a change or deletion of the key waits to be applied.
 func (c *Config) IsPending(key string) bool {

@@ -21,7 +21,18 @@ type Storage struct {
 // Storages are those of one node that the caller may see, by ID.
 type Storages map[string]Storage
 
-// ReadStorages lists a node's enabled storages.
+// StoragesOn is a node's enabled storages.
+func StoragesOn(node string) Fact[Storages] {
+	return Fact[Storages]{"storages " + node, Settings, func(ctx context.Context, r *Reader) (Storages, error) { return ReadStorages(ctx, r.Client, node) }}
+}
+
+// MayBeShared reports whether other nodes may see a storage. One that is hidden from the login may be shared.
+func (s Storages) MayBeShared(id string) bool {
+	storage, visible := s[id]
+	return storage.Shared || !visible
+}
+
+// ReadStorages lists a node's enabled storages, with the room that they have now.
 func ReadStorages(ctx context.Context, client *pve.Client, node string) (Storages, error) {
 	var rows []struct{ Storage, Type, Content, Shared, Active, Enabled, Avail pve.Text }
 	if err := client.Get(ctx, pve.Path("nodes", node, "storage"), nil, &rows); err != nil {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -17,116 +16,153 @@ import (
 type Use struct {
 	Guest Guest
 	Key   string
+	ID    pve.VolumeID // or a path on the node
 }
 
 func (u Use) String() string { return fmt.Sprintf("%s as %s", u.Guest, u.Key) }
 
-// Users tells which guests use which volumes. PVE itself keeps no such record.
+// Users are the guests that use one volume. PVE itself keeps no such record, so every config is searched.
 type Users struct {
-	Of    map[pve.VolumeID][]Use
-	Blind []string // why some guests could not be read, as warnings
+	Uses     []Use
+	Clones   []Use    // the volumes of linked clones that have it as their base
+	Warnings []string // why some guests could not be searched
 }
 
-// Using returns the uses of a volume. A linked clone's goes by two IDs, with and without its base.
-func (u *Users) Using(id pve.VolumeID) []Use {
-	short := func(id pve.VolumeID) string {
-		return id.Storage() + ":" + strings.TrimPrefix(id.Name(), id.Base().Name()+"/")
-	}
-	var uses []Use
-	for _, other := range slices.Sorted(maps.Keys(u.Of)) {
-		if short(other) == short(id) {
-			uses = append(uses, u.Of[other]...)
+// UsersOf returns who uses a volume of a node, by its ID or by its path. With node "" all nodes are searched.
+func (a *Answers) UsersOf(node string, id pve.VolumeID) (Users, error) {
+	scope := node
+	if node != "" {
+		storages, err := StoragesOn(node).Ask(a)
+		if err != nil {
+			return Users{}, err
+		}
+		if storages.MayBeShared(id.Storage()) {
+			scope = ""
 		}
 	}
-	return uses
-}
-
-// scanWidth keeps a scan of every guest from swamping PVE's three workers.
-const scanWidth = 6
-
-// ReadUsers reads the configs of a node's guests, or of all guests if node is "" (for shared storage).
-func ReadUsers(ctx context.Context, client *pve.Client, node string) (*Users, error) {
-	resources, err := ReadResources(ctx, client)
+	index, err := useIndexOf(scope).Ask(a)
 	if err != nil {
-		return nil, err
+		return Users{}, err
 	}
-	guests := slices.DeleteFunc(resources.Guests, func(g Guest) bool { return node != "" && g.Node != node })
-	configs, unread := make([]Config, len(guests)), make([]bool, len(guests))
-	var seesAll bool
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(scanWidth)
-	group.Go(func() (err error) {
-		seesAll, err = Holds(ctx, client, "/vms", "VM.Audit")
-		return err
-	})
-	for i, g := range guests {
-		if unread[i] = resources.Offline[g.Node]; !unread[i] {
-			group.Go(func() (err error) {
-				configs[i], err = readWherever(ctx, client, g)
-				return err
-			})
+	users := Users{Uses: slices.Clone(index.byID[withoutBase(id)]), Clones: index.byBase[id], Warnings: index.warnings}
+	for _, use := range index.byPathName[nameInPath(id)] {
+		if a.IsPathOf(use.Guest.Node, string(use.ID), id) {
+			users.Uses = append(users.Uses, use)
 		}
-	}
-	if err := group.Wait(); err != nil {
-		return nil, fmt.Errorf("cannot tell which guests use the volume: %w", err)
-	}
-	users := &Users{Of: map[pve.VolumeID][]Use{}}
-	if !seesAll {
-		users.blind("this login lacks VM.Audit on /vms and may not see all guests")
-	}
-	for i, g := range guests {
-		if unread[i] {
-			users.blind("node " + g.Node + " is down and its guests cannot be read")
-		}
-		users.add(g, configs[i])
 	}
 	return users, nil
 }
 
-// readWherever follows a guest that moved since it was listed. One that is gone has an empty config.
-func readWherever(ctx context.Context, client *pve.Client, g Guest) (Config, error) {
-	config, err := ReadConfig(ctx, client, g)
+// A useIndex has all uses among some guests.
+type useIndex struct {
+	byID, byBase map[pve.VolumeID][]Use
+	byPathName   map[string][]Use
+	warnings     []string
+}
+
+// scanWidth keeps a search of every guest from swamping PVE's three workers.
+const scanWidth = 6
+
+// useIndexOf searches the guests of a node, or all guests if node is "". After a write of ours it reads only
+// the guests that are new or were written to, as the others' uses are still in the cache.
+func useIndexOf(node string) Fact[*useIndex] {
+	return Fact[*useIndex]{"uses on " + node, Activity, func(ctx context.Context, r *Reader) (*useIndex, error) {
+		resources, err := ClusterResources().Read(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		index := &useIndex{byID: map[pve.VolumeID][]Use{}, byBase: map[pve.VolumeID][]Use{}, byPathName: map[string][]Use{}}
+		uses, seesAll := make([][]Use, len(resources.Guests)), false
+		var unread []string
+		var group errgroup.Group
+		group.SetLimit(scanWidth)
+		group.Go(func() (err error) { seesAll, err = r.HasPrivilege(ctx, "/vms", "VM.Audit"); return err })
+		for i, g := range resources.Guests {
+			switch {
+			case node != "" && g.Node != node:
+			case resources.Offline[g.Node]:
+				unread = append(unread, "node "+g.Node+" is down and its guests cannot be read")
+			default:
+				group.Go(func() (err error) { uses[i], err = UsesOf(g).Read(ctx, r); return err })
+			}
+		}
+		if err := group.Wait(); err != nil {
+			return nil, fmt.Errorf("cannot tell which guests use the volume: %w", err)
+		}
+		if slices.Sort(unread); !seesAll {
+			unread = slices.Insert(unread, 0, "this login lacks VM.Audit on /vms and may not see all guests")
+		}
+		for _, reason := range slices.Compact(unread) {
+			index.warnings = append(index.warnings, reason+", so a guest that uses the same volume could go unnoticed")
+		}
+		for _, use := range slices.Concat(uses...) {
+			index.add(use)
+		}
+		return index, nil
+	}}
+}
+
+func (x *useIndex) add(use Use) {
+	if !use.ID.Valid() {
+		for _, name := range pathNames(string(use.ID)) {
+			x.byPathName[name] = append(x.byPathName[name], use)
+		}
+		return
+	}
+	x.byID[withoutBase(use.ID)] = append(x.byID[withoutBase(use.ID)], use)
+	if base := use.ID.Base(); base != "" {
+		x.byBase[base] = append(x.byBase[base], use)
+	}
+}
+
+// UsesOf is what one guest uses. The lock is part of the key, as a clone or restore fills the config before it lifts that.
+func UsesOf(g Guest) Fact[[]Use] {
+	return Fact[[]Use]{"uses " + g.Path() + " " + g.Lock, AboutGuest(g.VMID), func(ctx context.Context, r *Reader) ([]Use, error) {
+		config, err := r.readConfigWherever(ctx, g)
+		g.Name = config.GuestName()
+		var uses []Use
+		for _, key := range idem.Keys(config.Current, config.Pending) {
+			for _, id := range VolumesNamed(key, config.Current[key]+","+config.Pending[key]) {
+				uses = append(uses, Use{g, key, id})
+			}
+		}
+		return uses, err
+	}}
+}
+
+// VolumesNamed returns the volume IDs and paths in a config value, once each.
+// Drives, mounts, devices, cicustom, hookscript and args all have them as the values of a property string.
+func VolumesNamed(key, value string) []pve.VolumeID {
+	if key == "description" {
+		return nil
+	}
+	var ids []pve.VolumeID
+	for part := range strings.FieldsFuncSeq(value, func(c rune) bool { return c == ',' || c == ' ' && key == "args" }) {
+		field, text, keyed := strings.Cut(part, "=")
+		if !keyed {
+			text = part
+		}
+		id := pve.VolumeID(text)
+		isOnNode := strings.HasPrefix(text, "/") && field != "mp" // mp is the path inside the container
+		if (id.Valid() || isOnNode) && !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// readConfigWherever follows a guest that has moved since it was listed. One that is gone has an empty config.
+func (r *Reader) readConfigWherever(ctx context.Context, g Guest) (Config, error) {
+	config, err := ReadConfig(ctx, r.Client, g)
 	if pve.KindOf(err) != pve.NotFound {
 		return config, err
 	}
-	resources, err := ReadResources(ctx, client)
+	resources, err := ReadResources(ctx, r.Client)
 	if err != nil {
 		return config, err
 	}
 	if moved, ok := resources.Guest(g.VMID); ok && moved.Node != g.Node {
-		return ReadConfig(ctx, client, moved)
+		return ReadConfig(ctx, r.Client, moved)
 	}
 	return config, nil
-}
-
-func (u *Users) blind(reason string) {
-	if warning := reason + ", so a guest that uses the same volume could go unnoticed"; !slices.Contains(u.Blind, warning) {
-		u.Blind = append(u.Blind, warning)
-	}
-}
-
-func (u *Users) add(g Guest, config Config) {
-	g.Name = config.Current["name"] + config.Current["hostname"]
-	for _, key := range idem.Keys(config.Current, config.Pending) {
-		if key == "description" {
-			continue
-		}
-		// Drives, mounts, cicustom and hookscript all hold volume IDs as the values of a property string.
-		for part := range strings.SplitSeq(config.Current[key]+","+config.Pending[key], ",") {
-			id := pve.VolumeID(part[strings.IndexByte(part, '=')+1:])
-			if use := (Use{g, key}); id.Storage() != "" && !slices.Contains(u.Of[id], use) {
-				u.Of[id] = append(u.Of[id], use)
-			}
-		}
-	}
-}
-
-// Holds reports whether the caller has a privilege on an ACL path.
-func Holds(ctx context.Context, client *pve.Client, path, privilege string) (bool, error) {
-	var held map[string]map[string]pve.Text
-	if err := client.Get(ctx, "/access/permissions", pve.Params{"path": path}, &held); err != nil {
-		return false, err
-	}
-	_, ok := held[path][privilege]
-	return ok, nil
 }

@@ -4,24 +4,30 @@ package container
 import (
 	_ "embed"
 
-	"idem.pve/internal/cluster"
 	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/plan"
+	"idem.pve/internal/guest/pool"
+	"idem.pve/internal/guest/task"
 	"idem.pve/internal/module"
 	"idem.pve/internal/volume"
 )
 
 // Kind describes containers to the code that plans for any guest.
-var Kind = &guest.Kind{
-	Type: cluster.LXC, Config: guest.WithStates(configOptions), Volumes: volume.Mounts, Foreign: foreignOptions,
-	Complete: nameInterface, Hot: hot, Review: review, RootOnly: rootOnlyFeatures,
-}
+var Kind = guest.NewKind(guest.Kind{
+	Name: "container", SampleSlot: "mp0", CompleteExport: completeExport,
+	Schema: task.Schema{Traits: &traits, Config: task.WithStates(configOptions), VolumeOptions: volume.Mounts, Foreign: foreignOptions},
+	Rules: plan.Rules{
+		Aspects:  []plan.Aspect{pool.Aspect{}},
+		Complete: nameInterface, Hot: hot, Review: review, RootOnly: rootOnlyFeatures,
+		CreateFrom: "ostemplate", BeforeCreate: beforeCreate, WaitsForCreation: waitsForCreation, CreationDefaults: creationDefaults,
+	},
+})
 
 //go:embed examples.yml
 var examples string
 
 // Module is the `container` module.
 var Module = Kind.Module(module.Module{
-	Name:    "container",
 	Summary: "Manage a Proxmox VE container",
 	Description: []string{
 		"Creates, clones, changes, starts, stops, migrates or removes one LXC container, found by name or VMID on any node.",

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/task"
 	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
 )
@@ -20,10 +20,10 @@ const (
 // configOptions are all keys of a container's config but its volumes, and the inputs of its creation.
 var configOptions = slices.Concat(
 	option.Table{
-		{Name: "name", Key: "hostname", Type: option.String, MaxLen: 255, Pattern: guest.DNSNamePattern, Form: guest.DNSNameForm,
+		{Name: "name", Key: "hostname", Type: option.String, MaxLen: 255, Pattern: task.DNSNamePattern, Form: task.DNSNameForm,
 			Hot: option.Always, Privilege: privNetwork, Doc: "The container's host name, by which it is found."},
 	},
-	creationOptions, guest.CommonOptions, resourceOptions, networkOptions, systemOptions,
+	creationOptions, task.CommonOptions, resourceOptions, networkOptions, systemOptions,
 )
 
 var creationOptions = option.Table{
@@ -43,7 +43,7 @@ var resourceOptions = option.Table{
 		Doc: "How many of the node's cores the container sees, if not all."},
 	{Name: "cpulimit", Type: option.Float, Range: "0..8192", Implied: "0", Hot: option.Always, Privilege: privCPU,
 		Doc: "The most CPU time that the container gets, in cores; 0 is no limit."},
-	guest.CPUUnitsOption("0..500000"),
+	task.CPUUnitsOption("0..500000"),
 	{Name: "memory", Type: option.MiB, Range: "16..", Implied: "512", Keep: true, Hot: option.Always, Privilege: privMemory,
 		Doc: "The container's memory, such as `2G`; a bare number is MiB."},
 	{Name: "swap", Type: option.MiB, Automatic: "512", Range: "0..", Hot: option.Always, Privilege: privMemory,
@@ -53,9 +53,9 @@ var resourceOptions = option.Table{
 var networkOptions = option.Table{
 	{Name: "networks", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "net", Count: 32}}, Hot: option.Always, Privilege: privNetwork,
 		Doc: "The network interfaces.", Fields: slices.Concat(option.Table{
-			{Name: "name", Type: option.String, Required: true, Automatic: `eth\d+`, Pattern: guest.InterfacePattern, Form: "an interface's name such as eth0",
+			{Name: "name", Type: option.String, Required: true, Automatic: `eth\d+`, Pattern: task.InterfacePattern, Form: "an interface's name such as eth0",
 				Doc: "The interface's name inside the container; a new net0 is eth0, and so on."},
-		}, guest.LinkFields(true), guest.AddressFields, option.Table{
+		}, task.LinkFields(true), task.AddressFields, option.Table{
 			{Name: "mac", Key: "hwaddr", Aliases: []string{"macaddr"}, Type: option.MAC, Automatic: option.AnyValue,
 				Doc: "The MAC address; left out, PVE picks one and it is kept."},
 			{Name: "trunks", Type: option.Set, Sep: ";", Pattern: `\d+`, Form: "a VLAN's number", Doc: "The VLANs that reach the container tagged."},
@@ -65,9 +65,9 @@ var networkOptions = option.Table{
 			{Name: "type", Type: option.String, Enum: []string{"veth"}, Implied: "veth", Doc: "The kind of interface."},
 		})},
 	{Name: "nameservers", Key: "nameserver", Type: option.List, Sep: " ", Privilege: privNetwork,
-		Pattern: guest.IPPattern + `|fe80:[0-9a-fA-F:]+%\S+`, Form: "an IP address such as 192.0.2.53",
+		Pattern: task.IPPattern + `|fe80:[0-9a-fA-F:]+%\S+`, Form: "an IP address such as 192.0.2.53",
 		Doc: "The DNS servers, if not the node's."},
-	{Name: "searchdomain", Type: option.List, Sep: " ", Pattern: guest.DNSNamePattern, Form: "a domain such as example.org",
+	{Name: "searchdomain", Type: option.List, Sep: " ", Pattern: task.DNSNamePattern, Form: "a domain such as example.org",
 		Privilege: privNetwork, Doc: "The DNS search domains, if not the node's."},
 }
 
@@ -80,7 +80,7 @@ var systemOptions = option.Table{
 		{Name: "mount", Type: option.Set, Sep: ";", Pattern: `\w+`, Form: "a type of file system such as nfs", Doc: "Mount file systems of these types."},
 		{Name: "force_rw_sys", Type: option.Bool, Implied: "0", Doc: "Have a writable /sys while unprivileged."},
 	}},
-	{Name: "dev", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "dev", Count: 256}}, Since: "8.1", RootOnly: guest.LogInAsRoot,
+	{Name: "dev", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "dev", Count: 256}}, Since: "8.1", RootOnly: task.LogInAsRoot,
 		Doc: "Devices of the node passed to the container.", Fields: option.Table{
 			{Name: "path", Type: option.String, Bare: true, Required: true, Doc: "The device's path, the same on the node and inside.",
 				Pattern: `/dev(/([^/.]|\.[^/.]|\.\.[^/])[^/]*|/)+`, Form: "a path under /dev, with no . or .. in it"},

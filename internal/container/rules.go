@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/plan"
+	"idem.pve/internal/guest/task"
 	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
 	"idem.pve/pkg/idem"
@@ -19,7 +20,7 @@ func nameInterface(key string, want, have pve.Props, _ func(string) string) {
 }
 
 // hot knows that PVE unplugs only net0 to net9, and from 9.0 on plugs in a new device.
-func hot(c guest.Change, byRow bool) bool {
+func hot(c plan.Change, byRow bool) bool {
 	switch option.SlotPrefix(c.Key) {
 	case "net":
 		return c.After != "" || len(c.Key) == len("net9")
@@ -35,7 +36,7 @@ func rootOnlyFeatures(key, before, after string, config func(string) string) str
 		return ""
 	}
 	if config("unprivileged") != "1" {
-		return "use an unprivileged container, or " + guest.LogInAsRoot
+		return "use an unprivileged container, or " + task.LogInAsRoot
 	}
 	old, _ := pve.ParseProps(before, "")
 	next, _ := pve.ParseProps(after, "")
@@ -43,10 +44,10 @@ func rootOnlyFeatures(key, before, after string, config func(string) string) str
 	if len(others) == 0 {
 		return ""
 	}
-	return "only `nesting` is open to others, so leave out " + strings.Join(others, " and ") + ", or " + guest.LogInAsRoot
+	return "only `nesting` is open to others, so leave out " + strings.Join(others, " and ") + ", or " + task.LogInAsRoot
 }
 
-func review(r guest.Review) {
+func review(r plan.Review) {
 	reviewTwice(r, "net", "name", "networks.%s.name")
 	reviewTwice(r, "mp", "mp", "mounts.%s.path")
 	for _, key := range idem.Keys(r.Config) {
@@ -54,21 +55,27 @@ func review(r guest.Review) {
 			path, _ := volume.Mounts.Locate(key)
 			r.Flaw(path+".quota", "would keep an unprivileged container from starting; leave it out")
 		}
-		if option.SlotPrefix(key) != "net" || !r.Names(key) {
+		if option.SlotPrefix(key) != "net" {
 			continue
 		}
 		fields, _ := pve.ParseProps(r.Config[key], "")
+		if r.Config[key] != "" && fields["bridge"] == "" && r.Restarts() {
+			r.Refuse("networks."+key, "has no `bridge`, so the container would be shut down and could not start again; give one, such as vmbr0")
+		}
+		if !r.Task.NamesKey(key) {
+			continue
+		}
 		if r.Config[key] != "" && fields["bridge"] == "" {
 			r.Warn("networks.%s has no `bridge`, and PVE starts no container with such an interface; give one, such as vmbr0", key)
 		}
-		for _, gateway := range guest.IdleGateways(fields) {
+		for _, gateway := range task.IdleGateways(fields) {
 			r.Warn("networks.%s.%s stands beside no fixed address; if it is left over, `unset` it", key, gateway)
 		}
 	}
 }
 
 // reviewTwice objects to two slots with one value in a field. PVE stores that, and then one hides the other or the start fails.
-func reviewTwice(r guest.Review, prefix, field, pathFormat string) {
+func reviewTwice(r plan.Review, prefix, field, pathFormat string) {
 	first := map[string]string{}
 	for _, key := range idem.Keys(r.Config) {
 		fields, _ := pve.ParseProps(r.Config[key], "volume")

@@ -11,6 +11,7 @@ import (
 
 	"idem.pve/internal/container"
 	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/task"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
 	"idem.pve/internal/vm"
@@ -37,27 +38,27 @@ var Module = &module.Module{
 	}, entryOptions, option.Table{
 		{Name: "protection", Type: option.Bool,
 			Doc: "The guest's protection. On a protected guest, true lifts it for a harmless edit and puts it back; only false lets a volume be destroyed."},
-	}, guest.Steering),
+	}, task.Steering),
 	Returns:  guest.SlotReturns,
 	Examples: examples,
 	Prepare:  prepare,
 }
 
-// A task is the slot as each type of guest that has it would see it. Both have unusedN.
-type task struct {
-	args    option.Values
-	kinds   []*guest.Kind
-	desired []*guest.Desired
+// A slotTask is the slot as each type of guest that has it would see it. Both have unusedN.
+type slotTask struct {
+	args  option.Values
+	kinds []*guest.Kind
+	tasks []module.Task
 }
 
 func prepare(args option.Values) (module.Task, error) {
 	var problems option.Problems
-	t, slot := &task{args: args}, strings.ToLower(args.Str("slot"))
+	t, slot := &slotTask{args: args}, strings.ToLower(args.Str("slot"))
 	for _, kind := range []*guest.Kind{vm.Kind, container.Kind} {
-		if _, row := kind.Volumes.Locate(slot); row != nil {
-			desired, err := kind.ReadSlot(args, slot, entry(args, row.Fields, slot, &problems))
+		if _, row := kind.VolumeOptions.Locate(slot); row != nil {
+			read, err := kind.ReadSlot(args, slot, entry(args, row.Fields, slot, &problems))
 			problems.Add(err)
-			t.kinds, t.desired = append(t.kinds, kind), append(t.desired, desired)
+			t.kinds, t.tasks = append(t.kinds, kind), append(t.tasks, kind.Bind(read))
 		}
 	}
 	if t.kinds == nil {
@@ -84,30 +85,30 @@ func entry(args option.Values, fields option.Table, slot string, problems *optio
 	return values
 }
 
-func (t *task) Links() module.Links {
-	links := t.desired[0].Links()
-	for _, other := range t.desired[1:] {
+func (t *slotTask) Links() module.Links {
+	links := t.tasks[0].Links()
+	for _, other := range t.tasks[1:] {
 		links.Needs = append(links.Needs, other.Links().Needs...)
 	}
 	return links
 }
 
-func (t *task) Run(ctx context.Context, env *module.Env) (module.Result, error) {
+func (t *slotTask) Run(ctx context.Context, env *module.Env) (module.Result, error) {
 	if len(t.kinds) == 1 {
-		return t.desired[0].Run(ctx, env)
+		return t.tasks[0].Run(ctx, env)
 	}
-	var present []*guest.Desired
+	var present []module.Task
 	for i, kind := range t.kinds {
 		exists, err := kind.Exists(ctx, env, t.args.Str("guest"), t.args.Str("node"))
 		if err != nil {
 			return module.Result{}, err
 		}
 		if exists {
-			present = append(present, t.desired[i])
+			present = append(present, t.tasks[i])
 		}
 	}
 	if len(present) > 1 {
 		return module.Result{}, fmt.Errorf("guest: both a VM and a container are called %s; give the VMID", t.args.Str("guest"))
 	}
-	return append(present, t.desired[0])[0].Run(ctx, env)
+	return append(present, t.tasks[0])[0].Run(ctx, env)
 }

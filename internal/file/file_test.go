@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/module"
 	"idem.pve/internal/nodefs"
 	"idem.pve/internal/option"
@@ -109,7 +110,7 @@ func TestASitesPlanLearnsWhichFileIsMeant(t *testing.T) {
 		"local:vztmpl/" + template: {map[string]any{"storage": "local", "appliance": "debian-13-standard"}, "pve2"},
 	} {
 		tc.task["node"] = "pve2"
-		links := runTask(t, sim, module.Env{Check: true, Memo: &module.Memo{}}, tc.task).Links
+		links := runTask(t, sim, module.Env{Check: true, Cache: &cluster.Cache{}}, tc.task).Links
 		file := module.File(pve.VolumeID(volume))
 		require.Equal(t, []module.Link{file.OnNode(tc.node)}, links.Manages)
 		require.Equal(t, []module.Link{file, module.BaseName(filepath.Base(volume))}, links.Provides)

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/file/cache"
 	"idem.pve/internal/option"
 	"idem.pve/pkg/idem"
@@ -149,7 +151,7 @@ func (r *run) judgeAbsent(ctx context.Context, files listing) (state, error) {
 		}
 	}
 	if s.unwanted == nil && t.contentType == snippets { // PVE hides them instead of refusing
-		return s, privilege{"Datastore.Allocate", storageACL(t), "storage", "listing snippets"}.require(ctx, r.env.Client)
+		return s, privilege{"Datastore.Allocate", storageACL(t), "storage", "listing snippets"}.require(ctx, r.storage.reader)
 	}
 	return s, nil
 }
@@ -163,18 +165,21 @@ func (r *run) checkWrites(ctx context.Context, s *state, files listing) error {
 		}
 		s.spareIncomplete = r.source.isIncomplete(files[fileName(s.spare)])
 	}
-	if err := checkPrivileges(ctx, r.env.Client, neededPrivileges(t, *s)); err != nil {
+	if err := checkPrivileges(ctx, r.storage.reader, neededPrivileges(t, *s)); err != nil {
 		return err
 	}
 	if !t.absent && !s.needsSwap(t) { // only these delete a file that a guest may use
 		return nil
 	}
-	users, err := r.storage.users(ctx)
-	if err != nil {
-		return err
+	s.users = map[pve.VolumeID][]cluster.Use{}
+	for _, file := range append(slices.Clone(s.unwanted), storedFile{volume: s.volume}) {
+		users, err := r.storage.users(ctx, file.volume)
+		if err != nil {
+			return err
+		}
+		s.users[file.volume] = users.Uses
+		r.warnings.add(users.Warnings...)
 	}
-	s.users = users.Of
-	r.warnings.add(users.Blind...)
 	return nil
 }
 

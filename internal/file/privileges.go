@@ -6,7 +6,6 @@ import (
 
 	"idem.pve/internal/cluster"
 	"idem.pve/internal/option"
-	"idem.pve/pkg/pve"
 )
 
 // A privilege is one that the login needs on an ACL path, with the option and the work that call for it.
@@ -39,10 +38,10 @@ func neededPrivileges(t *task, s state) []privilege {
 }
 
 // checkPrivileges names all that the login lacks in one error. What cannot be read is left for the write to find out.
-func checkPrivileges(ctx context.Context, client *pve.Client, needed []privilege) error {
+func checkPrivileges(ctx context.Context, reader *cluster.Reader, needed []privilege) error {
 	var problems option.Problems
 	for _, p := range needed {
-		if missing, ok := errors.AsType[*option.Error](p.require(ctx, client)); ok {
+		if missing, ok := errors.AsType[*option.Error](p.require(ctx, reader)); ok {
 			problems.Add(missing)
 		}
 	}
@@ -50,8 +49,8 @@ func checkPrivileges(ctx context.Context, client *pve.Client, needed []privilege
 }
 
 // require returns an *option.Error if the login lacks the privilege, and another error if that cannot be read.
-func (p privilege) require(ctx context.Context, client *pve.Client) error {
-	if held, err := cluster.Holds(ctx, client, p.path, p.name); err != nil || held {
+func (p privilege) require(ctx context.Context, reader *cluster.Reader) error {
+	if held, err := reader.HasPrivilege(ctx, p.path, p.name); err != nil || held {
 		return err
 	}
 	return &option.Error{Path: p.option, Text: p.purpose + " needs the privilege " + p.name + " on " + p.path + ", which this login lacks; " +

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"slices"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
 	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
 )
 
 // A run is one attempt at a task. It is the idem.Resource, and leaves the work to its parts.
@@ -34,7 +36,7 @@ func newRun(t task, env *module.Env) *run {
 		t.source = &own
 	}
 	r := &run{task: &t, env: env, warnings: &warnings{}}
-	r.storage = &storageAPI{env: env, id: t.storage, node: t.node, contentType: t.contentType}
+	r.storage = &storageAPI{env: env, reader: env.Reader(), id: t.storage, node: t.node, contentType: t.contentType}
 	r.cache = storageCache{r.storage}
 	r.node = &nodeFiles{storage: r.storage}
 	r.source = &sourceReader{task: r.task, storage: r.storage}
@@ -64,7 +66,7 @@ func (t *task) Run(ctx context.Context, env *module.Env) (module.Result, error) 
 		}
 		defer unlock()
 		if waited { // anything that was read may have changed meanwhile, the source too
-			env.Memo.Forget()
+			r.storage.reader.Cache.ForgetAll()
 			r.close()
 			*r = *newRun(*t, env)
 			if again, err := r.start(ctx); err != nil || !again.needsWrite(t) {
@@ -90,8 +92,12 @@ func (r *run) Plan(s state, _ []idem.Step) (idem.Plan, error) {
 
 // Apply implements idem.Resource.
 func (r *run) Apply(ctx context.Context, step idem.Step) error {
-	defer r.env.Memo.Forget()
 	err := r.writer.apply(ctx, step)
+	if readings := r.storage.reader.Cache; err != nil {
+		readings.ForgetAll()
+	} else {
+		readings.Forget(cluster.AboutVolume(pve.VolumeID(r.task.subject())))
+	}
 	if step.Action == actionDelete || isContended(err) { // the next file may have the same size and ctime
 		r.comparer.forget()
 	}

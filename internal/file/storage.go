@@ -18,6 +18,7 @@ import (
 // storageAPI is PVE's API for the files of one content type on one storage.
 type storageAPI struct {
 	env         *module.Env
+	reader      *cluster.Reader
 	id          string
 	contentType string
 	node        string // "" until chooseNode, if the task names none
@@ -42,15 +43,12 @@ func (s *storageAPI) isShared(ctx context.Context) (bool, error) {
 
 // nodes returns whether each node is up.
 func (s *storageAPI) nodes(ctx context.Context) (map[string]bool, error) {
-	return module.Recall(s.env.Memo, "file/nodes", func() (map[string]bool, error) {
-		var rows []struct{ Node, Status pve.Text }
-		err := s.env.Client.Get(ctx, "/nodes", nil, &rows)
-		up := map[string]bool{}
-		for _, row := range rows {
-			up[string(row.Node)] = row.Status != "offline"
-		}
-		return up, err
-	})
+	rows, err := cluster.Reply[[]struct{ Node, Status pve.Text }](cluster.Activity, "/nodes", nil).Read(ctx, s.reader)
+	up := map[string]bool{}
+	for _, row := range rows {
+		up[string(row.Node)] = row.Status != "offline"
+	}
+	return up, err
 }
 
 // chooseNode finds a node for a task that names none, provided that the choice makes no difference.
@@ -182,21 +180,11 @@ func (s *storageAPI) checkRoom(free, size int64) error {
 	return nil
 }
 
-// users reads which guests use which files, on every node if the storage may be shared.
-func (s *storageAPI) users(ctx context.Context) (*cluster.Users, error) {
-	storages, err := s.storagesOn(ctx, s.node)
-	if err != nil {
-		return nil, err
-	}
-	scope := s.node
-	if storage, seen := storages[s.id]; storage.Shared || !seen {
-		scope = ""
-	}
-	var memo *module.Memo
-	if s.env.Check { // before a real write, only a reading of our own is fresh enough
-		memo = s.env.Memo
-	}
-	return module.Recall(memo, "users/"+scope, func() (*cluster.Users, error) { return cluster.ReadUsers(ctx, s.env.Client, scope) })
+// users reads which guests use a file.
+func (s *storageAPI) users(ctx context.Context, file pve.VolumeID) (users cluster.Users, err error) {
+	answers := cluster.NewAnswers()
+	unread := s.reader.Answer(ctx, answers, func() { users, err = answers.UsersOf(s.node, file) })
+	return users, cmp.Or(unread, err)
 }
 
 // awaitDownloads waits for the node's running downloads of a file. What came of them is for the next listing to tell.
@@ -206,6 +194,7 @@ func (s *storageAPI) awaitDownloads(ctx context.Context, name string) {
 	for _, task := range tasks {
 		if task.UPID.ID() == name {
 			_, _ = s.env.Client.Wait(ctx, task.UPID)
+			s.reader.Cache.ForgetAll()
 		}
 	}
 }

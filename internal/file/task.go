@@ -293,11 +293,11 @@ func (t *task) Links() module.Links {
 
 // resolvedLinks tells the plan of a site which file the task has turned out to mean, or nil if that is not known.
 func (r *run) resolvedLinks(ctx context.Context, volume pve.VolumeID) *module.Links {
-	if r.env.Memo == nil || !r.env.Check || volume == "" || volume == option.Unknown {
+	if r.env.Cache == nil || !r.env.Check || volume == "" || volume == option.Unknown {
 		return nil
 	}
 	node := r.task.node
-	storages, err := module.Recall(r.env.Memo, "storages/"+node, func() (cluster.Storages, error) { return r.storage.storagesOn(ctx, node) })
+	storages, err := cluster.StoragesOn(node).Read(ctx, r.storage.reader)
 	if err != nil {
 		return nil
 	}

@@ -5,10 +5,11 @@ import (
 	"slices"
 
 	"idem.pve/internal/cluster"
+	"idem.pve/internal/guest/exec"
+	"idem.pve/internal/guest/model"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
-	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
 )
 
@@ -29,16 +30,16 @@ var SlotReturns = slices.Concat([]module.Return{
 	{Name: "slot", Type: "str", Doc: "The slot.", Sample: "scsi1"},
 }, guestReturns)
 
-// Returns documents the results of the kind's module.
-func (k *Kind) Returns() []module.Return {
+// returns documents the results of the kind's module.
+func (k *Kind) returns() []module.Return {
 	returns := slices.Concat(guestReturns, []module.Return{{Name: "ip_addresses", Type: "list", Sample: []string{"192.0.2.10"},
 		Doc: "With wait_for_ip, the addresses of the guest's own interfaces: IPv4 first, and then in slot order."}})
 	sample := map[string]any{"volume": "local-lvm:vm-100-disk-0", "storage": "local-lvm", "size": "20G", "size_bytes": 20 << 30}
-	for _, row := range k.Volumes {
+	for _, row := range k.VolumeOptions {
 		r := module.Return{Name: row.Name, Type: "dict", Doc: "The volume, storage, size and size_bytes, and the options.", Sample: sample}
 		if row.Type == option.Slots {
 			r.Doc = "By slot, unusedN included: the volume, storage, size and size_bytes, and the options."
-			r.Sample = map[string]any{k.pick("scsi0", "mp0"): sample}
+			r.Sample = map[string]any{k.SampleSlot: sample}
 		}
 		returns = append(returns, r)
 	}
@@ -54,59 +55,60 @@ func (k *Kind) Returns() []module.Return {
 	return returns
 }
 
-// facts describes the guest as the task leaves it, or as it was last seen.
-func (r *run) facts(end *planner, addresses []string) (subject string, facts map[string]any) {
-	status := stateAbsent
-	if end.guest != nil {
-		status = end.guest.Status
-	} else if end.guest = r.last; end.guest == nil {
-		end.guest = &State{Guest: cluster.Guest{Type: r.kind.Type, VMID: r.vmid}, Config: cluster.NewConfig()}
+// describe returns the guest as the task leaves it. After a failure or a destruction that is as it was last seen.
+func (t *boundTask) describe(out exec.Outcome, err error) (subject string, facts map[string]any) {
+	g, status := t.seenAs(out.Last), model.Absent
+	if err == nil && out.Observation.Guest != nil && out.Observation.Guest.Status != model.Absent {
+		g = out.Observation.Guest
+		status = g.Status
+	} else if err != nil && out.Last != nil {
+		status = g.Status
 	}
-	g := end.guest
-	name := cmp.Or(g.Value(r.kind.nameKey()), r.name)
-	facts = map[string]any{"vmid": g.VMID, "name": name, "node": g.Node, "status": status,
-		"pending": end.pendingPaths(func(string) bool { return status != stateAbsent })}
+	name := cmp.Or(g.Value(t.Traits.NameKey), t.Name)
+	facts = map[string]any{"vmid": g.VMID, "name": name, "node": g.Node, "status": string(status), "pending": []string{}}
 	named := cluster.Guest{Type: g.Type, VMID: g.VMID, Name: name}
-	if g.future {
-		facts["node"], facts["vmid"], named.VMID = cmp.Or(g.Node, option.Unknown), r.vmid, r.vmid
-		if r.vmid == 0 {
+	if status != model.Absent {
+		facts["pending"] = t.PendingPaths(g, g.PendingKeys())
+	}
+	if status != model.Absent && !g.Exists() {
+		facts["node"], facts["vmid"], named.VMID = cmp.Or(g.Node, option.Unknown), t.VMID, t.VMID
+		if t.VMID == 0 {
 			facts["vmid"] = option.Unknown
 		}
 	}
-	if r.isSlotTask() {
-		r.addSlot(facts, g)
+	if t.Slot == "" {
+		facts["ip_addresses"] = out.Addresses
+		t.addCollections(facts, g)
 		return named.String(), facts
 	}
-	facts["ip_addresses"] = addresses
-	r.kind.addCollections(facts, g)
-	return named.String(), facts
-}
-
-func (r *run) addSlot(facts map[string]any, g *State) {
-	slot := idem.Keys(r.volumes)[0]
-	if g.latest(slot) == "" && r.first != nil {
-		g = r.first
+	if facts["slot"] = t.Slot; g.Latest(t.Slot) == "" && out.First != nil {
+		g = t.seenAs(out.First)
 	}
-	facts["slot"] = slot
-	addVolume(facts, g, slot)
+	return named.String(), addVolume(facts, g, t.Slot)
 }
 
-func (k *Kind) addCollections(facts map[string]any, g *State) {
+// seenAs returns the state of a reading, or an empty one for nil.
+func (t *boundTask) seenAs(found *cluster.Found) *model.State {
+	return cmp.Or(model.Existing(t.Traits, found, nil), model.Blank(t.Traits, t.VMID, "", "", nil))
+}
+
+// addCollections adds the volumes, and the entries of every option that is keyed by slot.
+func (t *boundTask) addCollections(facts map[string]any, g *model.State) {
+	for _, row := range t.VolumeOptions {
+		facts[row.Name] = addVolume(map[string]any{}, g, row.Name)
+	}
 	collections := map[string]map[string]any{}
-	for _, name := range k.collections() {
+	for _, name := range t.Collections() {
 		collections[name] = map[string]any{}
 		facts[name] = collections[name]
 	}
-	if !k.isVM() {
-		facts["rootfs"] = addVolume(map[string]any{}, g, "rootfs")
-	}
-	for _, key := range g.keys() {
-		_, row := k.locate(key)
-		if collections[row.Name] == nil && !k.isSlot(key) {
+	for _, key := range g.Keys() {
+		_, row := t.Locate(key)
+		if collections[row.Name] == nil && !t.IsSlot(key) {
 			continue
 		}
-		entry := k.entry(key, row, g.latest(key))
-		if k.isSlot(key) {
+		entry := t.Entry(key, g.Latest(key))
+		if t.IsSlot(key) {
 			addVolume(entry, g, key)
 		}
 		if row.Type == option.Slots {
@@ -117,20 +119,8 @@ func (k *Kind) addCollections(facts map[string]any, g *State) {
 	}
 }
 
-// entry returns the fields of a property string that we know, by our names and as a person would write them.
-func (k *Kind) entry(key string, row *option.Option, text string) map[string]any {
-	entry := map[string]any{}
-	fields, _ := k.parse(key, row, text)
-	for key, value := range fields {
-		if field := row.Fields.Find(key); field != nil && field.Documented() {
-			entry[field.Name] = field.Export(value)
-		}
-	}
-	return entry
-}
-
-func addVolume(entry map[string]any, g *State, slot string) map[string]any {
-	v, _ := g.volumeIn(slot)
+func addVolume(entry map[string]any, g *model.State, slot string) map[string]any {
+	v := g.VolumeIn(slot)
 	entry["volume"], entry["storage"], entry["size"], entry["size_bytes"] = string(v.ID), v.Storage(), "", 0
 	if v.IsFuture() {
 		entry["volume"] = option.Unknown

@@ -3,9 +3,9 @@ package module
 import (
 	"cmp"
 	"io"
-	"sync"
 	"time"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/option"
 	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
@@ -16,13 +16,18 @@ type Env struct {
 	Client *pve.Client
 	Args   option.Values // the decoded arguments, for the options of the connection
 	Check  bool
-	Diff   bool  // the changes will be shown, so they are worth an extra read
-	Memo   *Memo // shared by the tasks of a site; may be nil
+	Diff   bool           // the changes will be shown, so they are worth an extra read
+	Cache  *cluster.Cache // shared by the tasks of a site; nil for a task on its own
 
 	// OnStep, if set, is told of each step before it is taken.
 	OnStep func(idem.Step)
 	// OnTransfer, if set, returns a writer that counts the bytes of a transfer. size is -1 if unknown.
 	OnTransfer func(label string, size int64) io.WriteCloser
+}
+
+// Reader returns what the task reads the cluster with. Call it once, as without a shared cache each call starts a new one.
+func (e *Env) Reader() *cluster.Reader {
+	return &cluster.Reader{Client: e.Client, Cache: cmp.Or(e.Cache, &cluster.Cache{}), Timeout: e.Timeout(0), Bulk: e.Cache != nil && e.Check}
 }
 
 // Timeout returns how long one of PVE's tasks may take, or fallback if the user set no limit.
@@ -36,42 +41,4 @@ func (e *Env) Options(allow []string) idem.Options {
 		Check: e.Check, Allow: allow, OnStep: e.OnStep,
 		Wait: e.Timeout(0), Patience: min(e.Timeout(time.Hour), 30*time.Second),
 	}
-}
-
-// A Memo lets the tasks of one run share a reading of the cluster, until any of them writes.
-type Memo struct {
-	mu      sync.Mutex
-	answers map[string]any
-}
-
-// Forget drops all readings. Call it after every write.
-func (m *Memo) Forget() {
-	if m == nil {
-		return
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.answers = nil
-}
-
-// Recall returns what read gave for key since the last write, calling it if need be.
-func Recall[T any](m *Memo, key string, read func() (T, error)) (T, error) {
-	if m == nil {
-		return read()
-	}
-	m.mu.Lock()
-	answer, ok := m.answers[key].(func() (T, error))
-	if !ok {
-		if m.answers == nil {
-			m.answers = map[string]any{}
-		}
-		answer = sync.OnceValues(read)
-		m.answers[key] = answer
-	}
-	m.mu.Unlock()
-	value, err := answer()
-	if err != nil {
-		m.Forget() // one task's bad luck is not the next one's
-	}
-	return value, err
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/job"
 	"idem.pve/internal/module"
 	"idem.pve/pkg/pve"
@@ -24,19 +25,23 @@ type connection struct {
 
 // A login is shared by the connections that differ only in their timeouts, and so see the same cluster.
 type login struct {
-	cache  *module.Memo
+	cache  *cluster.Cache
 	broken atomic.Bool // every further request would fail like the last
 
 	mu          sync.Mutex
-	clearedAt   time.Time
-	seenChanges int64 // connections.changes at that time
+	clearedAt   time.Time // when the lists were last dropped
+	emptiedAt   time.Time // when everything was
+	seenChanges int64     // connections.changes at that time
 }
 
 // env completes what a task needs to run over the connection.
 func (c *connection) env(env module.Env) module.Env {
-	env.Client, env.Memo = c.client, c.cache
+	env.Client, env.Cache = c.client, c.cache
 	return env
 }
+
+// maxSearchAge bounds how long the entries of an apply share one search for the users of volumes, which reads every config.
+const maxSearchAge = time.Minute
 
 // connections are those of one run.
 type connections struct {
@@ -55,7 +60,7 @@ func connect(entries []Entry, opt Options, cached bool) (*connections, error) {
 		clientKey, loginKey := fmt.Sprintf("%#v", config), fmt.Sprintf("%#v", untimed)
 		if all.logins[loginKey] == nil {
 			if all.logins[loginKey] = (&login{}); cached {
-				all.logins[loginKey].cache = &module.Memo{}
+				all.logins[loginKey].cache = &cluster.Cache{}
 			}
 		}
 		if clients[clientKey] == nil {
@@ -77,15 +82,20 @@ func connect(entries []Entry, opt Options, cached bool) (*connections, error) {
 	return all, nil
 }
 
-// refreshCache comes before an entry is applied. One that is going to write always starts with an empty cache.
+// refreshCache comes before an entry is applied. One that is going to write reads the lists of guests anew.
 func (all *connections) refreshCache(entry int, willWrite bool) {
 	l, changes := all.byEntry[entry].login, all.changes.Load()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	outdated := len(all.logins) > 1 && changes > l.seenChanges // a task that writes clears only its own login's cache
-	if willWrite || outdated || time.Since(l.clearedAt) > maxCacheAge {
+	otherLoginWrote := len(all.logins) > 1 && changes > l.seenChanges
+	switch now := time.Now(); {
+	case l.cache == nil:
+	case otherLoginWrote || now.Sub(l.emptiedAt) > maxSearchAge:
+		l.cache.ForgetAll()
+		l.emptiedAt, l.clearedAt, l.seenChanges = now, now, changes
+	case willWrite || now.Sub(l.clearedAt) > maxCacheAge:
 		l.cache.Forget()
-		l.clearedAt, l.seenChanges = time.Now(), changes
+		l.clearedAt = now
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/job"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
@@ -34,7 +35,7 @@ type fake struct {
 type record struct {
 	sync.Mutex
 	applied       []string
-	memos         map[*module.Memo]bool
+	caches        map[*cluster.Cache]bool
 	running, most int
 }
 
@@ -57,7 +58,7 @@ func (f fake) Run(_ context.Context, env *module.Env) (module.Result, error) {
 	r := f.record
 	r.Lock()
 	r.running++
-	r.most, r.memos[env.Memo] = max(r.most, r.running), true
+	r.most, r.caches[env.Cache] = max(r.most, r.running), true
 	r.Unlock()
 	time.Sleep(time.Millisecond)
 	r.Lock()
@@ -74,7 +75,7 @@ func entry(t testing.TB, task module.Task, host string, i int) site.Entry {
 }
 
 func build(t *testing.T, fakes ...fake) (*site.Site, *record, error) {
-	r := &record{memos: map[*module.Memo]bool{}}
+	r := &record{caches: map[*cluster.Cache]bool{}}
 	var entries []site.Entry
 	for i, f := range fakes {
 		f.record = r
@@ -112,7 +113,7 @@ func TestCyclesAndTwins(t *testing.T) {
 func TestTwoAddresses(t *testing.T) {
 	_, r := apply(t, 1, fake{name: "b", needs: "c"}, fake{name: "a"}, fake{name: "a", host: ":1"}, fake{name: "c", host: ":1"})
 	assert.Equal(t, []string{"a", "a", "c", "b"}, r.applied)
-	assert.Len(t, r.memos, 2)
+	assert.Len(t, r.caches, 2)
 }
 
 func TestFailureStopsOnlyWhatWaitsForIt(t *testing.T) {
@@ -160,7 +161,7 @@ func TestParallelIsReachedAndNotPassed(t *testing.T) {
 		_, r := apply(t, 5, fakes...)
 		assert.Len(t, r.applied, 1000)
 		assert.Equal(t, 5, r.most)
-		assert.Len(t, r.memos, 1)
+		assert.Len(t, r.caches, 1)
 	})
 }
 
@@ -174,12 +175,13 @@ type looker struct {
 
 func (l looker) Links() module.Links { return module.Links{Label: l.name, Manages: guests(l.name)} }
 
-func (l looker) Run(_ context.Context, env *module.Env) (result module.Result, err error) {
+func (l looker) Run(ctx context.Context, env *module.Env) (result module.Result, err error) {
 	if l.writes {
 		result.Steps = []idem.Step{{Action: "update"}}
 	}
 	if !env.Check {
-		_, err = module.Recall(env.Memo, "cluster", func() (int, error) { *l.reads++; return 0, nil })
+		count := func(context.Context, *cluster.Reader) (int, error) { *l.reads++; return 0, nil }
+		_, err = cluster.Fact[int]{About: cluster.Activity, Fetch: count}.Read(ctx, env.Reader())
 		time.Sleep(l.takes)
 	}
 	return result, err

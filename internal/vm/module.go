@@ -4,16 +4,36 @@ package vm
 import (
 	_ "embed"
 
-	"idem.pve/internal/cluster"
 	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/plan"
+	"idem.pve/internal/guest/pool"
+	"idem.pve/internal/guest/task"
 	"idem.pve/internal/module"
+	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
 )
 
 // Kind describes VMs to the code that plans for any guest.
-var Kind = &guest.Kind{
-	Type: cluster.QEMU, Config: guest.WithStates(configOptions), Volumes: volume.Drives, Foreign: foreignOptions,
-	Complete: complete, Hot: hot, Review: review,
+var Kind = guest.NewKind(guest.Kind{
+	Name: "vm", SampleSlot: "scsi0", CheckTask: checkTask, CompleteExport: completeExport,
+	Schema: task.Schema{
+		Traits: &traits, Config: task.WithStates(configOptions), VolumeOptions: volume.Drives, Foreign: foreignOptions, Snippets: snippets,
+		CloneOptions: option.Table{{Name: "format", Type: option.String, Enum: []string{"raw", "qcow2", "vmdk"},
+			Doc: "The format of a full clone's disks on file storage."}},
+	},
+	Rules: plan.Rules{
+		Aspects:  []plan.Aspect{pool.Aspect{}},
+		Complete: complete, Hot: hot, Review: review,
+		Editors:       map[string]func(*plan.Builder, *task.Setting) (plan.Edit, bool){passwordKey: passwordEdit},
+		ImpliedVolume: cloudInitDrive,
+		StaysPlugged:  bootsFrom, SideEffects: bootSideEffect, OverwrittenKey: overwrittenBoot,
+		BeforeCreate: beforeCreate, WaitsForCreation: waitsForCreation, CreationDefaults: creationDefaults,
+	},
+})
+
+func checkTask(t *task.Task, problems *option.Problems) {
+	t.AddsCloudInitDrive = t.Args.Sub("cloud_init").Has("storage")
+	checkPassword(t, problems)
 }
 
 //go:embed examples.yml
@@ -21,7 +41,6 @@ var examples string
 
 // Module is the `vm` module.
 var Module = Kind.Module(module.Module{
-	Name:    "vm",
 	Summary: "Manage a Proxmox VE virtual machine",
 	Description: []string{
 		"Creates, clones, changes, starts, stops, migrates or removes one QEMU virtual machine, found by name or VMID on any node.",

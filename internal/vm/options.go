@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/task"
 	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
 	"idem.pve/pkg/pve"
@@ -31,10 +31,10 @@ const (
 // configOptions are all keys of a VM's config but its drives.
 var configOptions = slices.Concat(
 	option.Table{
-		{Name: "name", Type: option.String, Pattern: guest.DNSNamePattern, Form: guest.DNSNameForm,
+		{Name: "name", Type: option.String, Pattern: task.DNSNamePattern, Form: task.DNSNameForm,
 			Hot: option.Always, Privilege: privOptions, Doc: "The VM's name, by which it is found."},
 	},
-	guest.CommonOptions, cpuOptions, memoryOptions, bootOptions, systemOptions,
+	task.CommonOptions, cpuOptions, memoryOptions, bootOptions, systemOptions,
 	networkOptions, cloudInitOptions, deviceOptions, passthroughOptions, migrationOptions,
 )
 
@@ -95,7 +95,7 @@ var systemOptions = option.Table{
 		Doc: "What may change while the VM runs; false is nothing, and true is network, disk and usb."},
 	{Name: "acpi", Type: option.Bool, Implied: "1", Privilege: privHardware, Doc: "Offer ACPI, which a shutdown without the agent needs."},
 	{Name: "kvm", Type: option.Bool, Implied: "1", Privilege: privHardware, Doc: "Use hardware virtualisation rather than emulation."},
-	{Name: "arch", Type: option.String, Enum: []string{"x86_64", "aarch64"}, RootOnly: guest.LogInAsRoot,
+	{Name: "arch", Type: option.String, Enum: []string{"x86_64", "aarch64"}, RootOnly: task.LogInAsRoot,
 		Doc: "The processor architecture, if not the node's."},
 	{Name: "localtime", Type: option.Bool, Privilege: privOptions, Doc: "Run the hardware clock in local time, as Windows guests do anyway."},
 	{Name: "startdate", Type: option.String, Implied: "now", Privilege: privOptions, Doc: "What the hardware clock reads at start.",
@@ -103,8 +103,8 @@ var systemOptions = option.Table{
 	{Name: "tdf", Type: option.Bool, Privilege: privOptions, Doc: "Make up for lost clock ticks, as Windows guests do anyway."},
 	smbiosOption,
 	{Name: "vmgenid", Type: option.String, Pattern: uuidPattern + `|[01]`, Form: "a UUID, 1 or 0", Same: sameGenerationID,
-		RootOnly: guest.LogInAsRoot, Doc: "The ID that tells a guest that it was cloned or rolled back; 1 is any, and 0 is none."},
-	{Name: "args", Type: option.String, RootOnly: guest.LogInAsRoot, Doc: "Further arguments for QEMU's command line."},
+		RootOnly: task.LogInAsRoot, Doc: "The ID that tells a guest that it was cloned or rolled back; 1 is any, and 0 is none."},
+	{Name: "args", Type: option.String, RootOnly: task.LogInAsRoot, Doc: "Further arguments for QEMU's command line."},
 }
 
 // sameGenerationID settles for any ID when asked for 1, since writing 1 makes a new one every time.

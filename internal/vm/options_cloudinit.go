@@ -1,7 +1,7 @@
 package vm
 
 import (
-	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/task"
 	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
 )
@@ -20,9 +20,9 @@ var cloudInitOptions = option.Table{
 		{Name: "ssh_keys", Key: "sshkeys", Type: option.EscapedSSHKeys, Sep: "\n", Hot: option.Always, Privilege: privCloudInit,
 			Doc: "The public SSH keys of that account, as a list or one to a line."},
 		{Name: "ipconfig", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "net", Key: "ipconfig", Count: 32}},
-			Fields: guest.AddressFields, Hot: option.Always, Privilege: privCloudInit, Doc: "The addresses of each network interface."},
+			Fields: task.AddressFields, Hot: option.Always, Privilege: privCloudInit, Doc: "The addresses of each network interface."},
 		{Name: "nameservers", Key: "nameserver", Type: option.List, Sep: " ", Hot: option.Always, Privilege: privCloudInit,
-			Pattern: guest.IPPattern + `|` + guest.DNSNamePattern, Form: "an IP address such as 192.0.2.53",
+			Pattern: task.IPPattern + `|` + task.DNSNamePattern, Form: "an IP address such as 192.0.2.53",
 			Doc: "The DNS servers, if not the node's."},
 		{Name: "searchdomain", Type: option.List, Sep: " ", Hot: option.Always, Privilege: privCloudInit,
 			Doc: "The DNS search domains, if not the node's."},

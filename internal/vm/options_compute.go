@@ -1,7 +1,7 @@
 package vm
 
 import (
-	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/task"
 	"idem.pve/internal/option"
 )
 
@@ -27,8 +27,8 @@ var cpuOptions = option.Table{
 	}},
 	{Name: "cpulimit", Type: option.Float, Range: "0..128", Implied: "0", Hot: option.Always, Privilege: privCPU,
 		Doc: "The most CPU time that the VM gets, in cores; 0 is no limit."},
-	guest.CPUUnitsOption("1..262144"),
-	{Name: "affinity", Type: option.Set, Pattern: rangePattern, Form: rangeForm, RootOnly: guest.LogInAsRoot,
+	task.CPUUnitsOption("1..262144"),
+	{Name: "affinity", Type: option.Set, Pattern: rangePattern, Form: rangeForm, RootOnly: task.LogInAsRoot,
 		Doc: "The node's cores that the VM may run on."},
 	{Name: "numa", Type: option.Bool, Implied: "0", Privilege: privCPU, Doc: "Show the guest a NUMA layout, which memory hot-plug needs."},
 	{Name: "numa_nodes", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "numa", Count: 8}}, Privilege: privCPU,
@@ -38,7 +38,7 @@ var cpuOptions = option.Table{
 			{Name: "hostnodes", Type: option.Set, Sep: ";", Pattern: rangePattern, Form: rangeForm, Doc: "The host's NUMA nodes that supply it."},
 			{Name: "policy", Type: option.String, Enum: []string{"preferred", "bind", "interleave"}, Doc: "How memory is taken from `hostnodes`."},
 		}},
-	{Name: "amd_sev", Key: "amd-sev", Type: option.Props, Since: "8.3", RootOnly: guest.LogInAsRoot,
+	{Name: "amd_sev", Key: "amd-sev", Type: option.Props, Since: "8.3", RootOnly: task.LogInAsRoot,
 		Doc: "Encrypt the guest's memory with AMD SEV.", Fields: option.Table{
 			{Name: "type", Type: option.String, Bare: true, Required: true, Enum: []string{"std", "es", "snp"},
 				EnumSince: map[string]string{"snp": "8.4"}, Doc: "The generation of SEV."},
@@ -47,7 +47,7 @@ var cpuOptions = option.Table{
 			{Name: "no_debug", Key: "no-debug", Type: option.Bool, Implied: "0", Doc: "Forbid debugging the guest."},
 			{Name: "no_key_sharing", Key: "no-key-sharing", Type: option.Bool, Implied: "0", Doc: "Forbid sharing keys with other guests."},
 		}},
-	{Name: "intel_tdx", Key: "intel-tdx", Type: option.Props, Since: "9.1", RootOnly: guest.LogInAsRoot,
+	{Name: "intel_tdx", Key: "intel-tdx", Type: option.Props, Since: "9.1", RootOnly: task.LogInAsRoot,
 		Doc: "Isolate the guest with Intel TDX.", Fields: option.Table{
 			{Name: "type", Type: option.String, Bare: true, Required: true, Enum: []string{"tdx"}, Doc: "The kind of TDX."},
 			{Name: "attestation", Type: option.Bool, Default: "1", Doc: "Connect the guest to the quote generation service."},
@@ -65,8 +65,8 @@ var memoryOptions = option.Table{
 		Doc: "The VM's weight when spare memory is handed out; 0 turns automatic ballooning off."},
 	{Name: "allow_ksm", Key: "allow-ksm", Type: option.Bool, Implied: "1", Since: "9.1", Privilege: privMemory,
 		Doc: "Let the node merge this VM's memory pages with identical ones."},
-	{Name: "hugepages", Type: option.String, Enum: []string{"any", "2", "1024"}, RootOnly: guest.LogInAsRoot,
+	{Name: "hugepages", Type: option.String, Enum: []string{"any", "2", "1024"}, RootOnly: task.LogInAsRoot,
 		Doc: "Back the memory with huge pages of this many MiB."},
-	{Name: "keephugepages", Type: option.Bool, Implied: "0", RootOnly: guest.LogInAsRoot,
+	{Name: "keephugepages", Type: option.Bool, Implied: "0", RootOnly: task.LogInAsRoot,
 		Doc: "Keep the huge pages reserved while the VM is off."},
 }

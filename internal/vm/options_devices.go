@@ -3,7 +3,7 @@ package vm
 import (
 	"strings"
 
-	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/task"
 	"idem.pve/internal/option"
 )
 
@@ -20,7 +20,7 @@ var deviceOptions = option.Table{
 			"lt", "mk", "nl", "no", "pl", "pt", "pt-br", "sl", "sv", "tr"}},
 	{Name: "tablet", Type: option.Bool, Implied: "1", Hot: "usb", Privilege: privHardware,
 		Doc: "Add a USB tablet, which keeps the console's pointer in step."},
-	{Name: "spice_enhancements", Type: option.Props, RootOnly: guest.LogInAsRoot, Doc: "Extras for a SPICE console.", Fields: option.Table{
+	{Name: "spice_enhancements", Type: option.Props, RootOnly: task.LogInAsRoot, Doc: "Extras for a SPICE console.", Fields: option.Table{
 		{Name: "foldersharing", Type: option.Bool, Implied: "0", Doc: "Let the client share a folder with the guest."},
 		{Name: "videostreaming", Type: option.Choice, Enum: []string{"off", "all", "filter"}, Implied: "off",
 			Doc: "Which moving parts of the screen are sent as video."},
@@ -42,7 +42,7 @@ var deviceOptions = option.Table{
 		{Name: "action", Type: option.String, Enum: []string{"reset", "shutdown", "poweroff", "pause", "debug", "none"},
 			Doc: "What happens when it fires."},
 	}},
-	{Name: "ivshmem", Type: option.Props, RootOnly: guest.LogInAsRoot, Doc: "Memory shared with the node or other VMs.", Fields: option.Table{
+	{Name: "ivshmem", Type: option.Props, RootOnly: task.LogInAsRoot, Doc: "Memory shared with the node or other VMs.", Fields: option.Table{
 		{Name: "size", Type: option.MiB, Required: true, Range: "1..", Doc: "How much; a bare number is MiB."},
 		{Name: "name", Type: option.String, Pattern: `[a-zA-Z0-9-]+`, Form: "letters, digits and hyphens",
 			Doc: "The name under which it is shared, if not the VMID."},
@@ -52,17 +52,17 @@ var deviceOptions = option.Table{
 const (
 	mappingPattern = `[a-zA-Z][\w-]+`
 	mappingForm    = "the name of a resource mapping"
-	useMapping     = "use `mapping` instead, or " + guest.LogInAsRoot
+	useMapping     = "use `mapping` instead, or " + task.LogInAsRoot
 )
 
 var passthroughOptions = option.Table{
 	{Name: "serial", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "serial", Count: 4}}, Privilege: privHardware,
 		Doc: "The serial ports.", Fields: option.Table{
 			{Name: "device", Type: option.String, Bare: true, Required: true, Pattern: `socket|/dev/.+`, Form: "socket, or a path under /dev",
-				RootOnly: "use `socket` instead, or " + guest.LogInAsRoot, RootUnless: []string{"socket"},
+				RootOnly: "use `socket` instead, or " + task.LogInAsRoot, RootUnless: []string{"socket"},
 				Doc: "`socket` for a console, or a device of the node."},
 		}},
-	{Name: "parallel", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "parallel", Count: 3}}, RootOnly: guest.LogInAsRoot,
+	{Name: "parallel", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "parallel", Count: 3}}, RootOnly: task.LogInAsRoot,
 		Doc: "The parallel ports.", Fields: option.Table{
 			{Name: "device", Type: option.String, Bare: true, Required: true, Doc: "A device of the node.",
 				Pattern: `/dev/(parport|usb/lp)\d+`, Form: "a device such as /dev/parport0 or /dev/usb/lp0"},
@@ -89,7 +89,7 @@ var passthroughOptions = option.Table{
 			{Name: "x_vga", Key: "x-vga", Type: option.Bool, Implied: "0", Doc: "Make it the guest's primary graphics card."},
 			{Name: "legacy_igd", Key: "legacy-igd", Type: option.Bool, Implied: "0", Doc: "Pass Intel integrated graphics in legacy mode."},
 			{Name: "rombar", Type: option.Bool, Implied: "1", Doc: "Let the guest see the device's ROM."},
-			{Name: "romfile", Type: option.String, Pattern: `[^,;]+`, Form: "a file name without , or ;", RootOnly: guest.LogInAsRoot,
+			{Name: "romfile", Type: option.String, Pattern: `[^,;]+`, Form: "a file name without , or ;", RootOnly: task.LogInAsRoot,
 				Doc: "A file in the node's /usr/share/kvm to use as that ROM."},
 			{Name: "driver", Type: option.String, Enum: []string{"vfio", "keep"}, Implied: "vfio", Since: "9.1",
 				Doc: "Whether the node binds the device to vfio-pci or keeps its driver."},

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/task"
 	"idem.pve/internal/option"
 	"idem.pve/pkg/pve"
 )
@@ -16,7 +16,7 @@ var nicModels = []string{
 
 var networkOptions = option.Table{
 	{Name: "networks", Type: option.Slots, Slots: []option.SlotRange{{Prefix: "net", Count: 32}}, Rewrite: splitModelAndMAC,
-		Hot: "network", Privilege: privNetwork, Doc: "The network interfaces.", Fields: slices.Concat(guest.LinkFields(false), option.Table{
+		Hot: "network", Privilege: privNetwork, Doc: "The network interfaces.", Fields: slices.Concat(task.LinkFields(false), option.Table{
 			{Name: "model", Type: option.String, Bare: true, Enum: nicModels, Default: "virtio", Doc: "The emulated card."},
 			{Name: "mac", Key: "macaddr", Aliases: []string{"hwaddr"}, Type: option.MAC, Automatic: option.AnyValue,
 				Doc: "The MAC address; left out, PVE picks one and it is kept."},

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"idem.pve/internal/guest"
+	"idem.pve/internal/cluster"
+	"idem.pve/internal/guest/plan"
 	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
 	"idem.pve/pkg/idem"
@@ -16,7 +17,7 @@ func complete(key string, want, have pve.Props, config func(string) string) {
 	switch {
 	case key == "smbios1":
 		encodeSMBIOS(want, have)
-	case key == "machine" && guest.IsWindows(config("ostype")):
+	case key == "machine" && isWindows(config("ostype")):
 		keepPinnedMachine(want, have)
 	}
 }
@@ -30,7 +31,7 @@ func keepPinnedMachine(want, have pve.Props) {
 }
 
 // hot covers what changes the shape of the machine, and the devices that not every guest can have plugged in.
-func hot(c guest.Change, byRow bool) bool {
+func hot(c plan.Change, byRow bool) bool {
 	switch {
 	case c.Key == "balloon":
 		return (c.Before == "0") == (c.After == "0")
@@ -54,7 +55,10 @@ func pinnedBefore71(machine string) bool {
 	return false
 }
 
-func review(r guest.Review) {
+func review(r plan.Review) {
+	warnOfUnreadCloudInit(r)
+	reviewBoot(r)
+	reviewAgent(r)
 	reviewVCPUs(r)
 	reviewBalloon(r)
 	reviewMemoryHotplug(r)
@@ -65,14 +69,23 @@ func review(r guest.Review) {
 	reviewIOMMU(r)
 }
 
-func reviewIOMMU(r guest.Review) {
+// reviewAgent refuses a wait for addresses that could only time out.
+func reviewAgent(r plan.Review) {
+	t, g := r.Task, r.Guest()
+	if t.Args.Bool("wait_for_ip") && g.Status == cluster.Running && len(t.MACs(g)) > 0 && !pve.Text(t.Fields("agent", g.Current["agent"])["enabled"]).Bool() {
+		r.Refuse("wait_for_ip", "a VM tells its addresses through the QEMU guest agent, which is not enabled on %s; "+
+			"add `agent: true`, and `allow: [restart]` if it runs", t.Label())
+	}
+}
+
+func reviewIOMMU(r plan.Review) {
 	machine, _ := pve.ParseProps(r.Config["machine"], "type")
-	if r.Names("machine") && machine["viommu"] == "intel" && !strings.Contains(machine["type"], "q35") {
+	if r.Task.NamesKey("machine") && machine["viommu"] == "intel" && !strings.Contains(machine["type"], "q35") {
 		r.Refuse("machine.viommu", "is intel, which needs a q35 machine; add `type: q35`, or use virtio")
 	}
 }
 
-func reviewVCPUs(r guest.Review) {
+func reviewVCPUs(r plan.Review) {
 	count := func(key string) int { return pve.Text(cmp.Or(r.Config[key], "1")).Int() }
 	most := count("cores") * count("sockets")
 	if (r.Changes("vcpus") || r.Changes("cores") || r.Changes("sockets")) && r.Config["smp"] == "" && most > 0 && count("vcpus") > most {
@@ -80,27 +93,27 @@ func reviewVCPUs(r guest.Review) {
 	}
 }
 
-func reviewTPM(r guest.Review) {
-	if v, _ := volume.Parse(r.Config["tpmstate0"]); r.Names("tpmstate0") && v.ID != "" && r.Config["ostype"] == "win11" && v.Props["version"] != "v2.0" {
+func reviewTPM(r plan.Review) {
+	if v, _ := volume.Parse(r.Config["tpmstate0"]); r.Task.NamesKey("tpmstate0") && v.ID != "" && r.Config["ostype"] == "win11" && v.Props["version"] != "v2.0" {
 		r.Warn("disks.tpmstate0 has PVE's default version, v1.2, which cannot be changed later; Windows 11 needs `version: v2.0`")
 	}
 }
 
-func memoryOf(r guest.Review) pve.Text {
+func memoryOf(r plan.Review) pve.Text {
 	row := configOptions.Find("memory")
 	return pve.Text(row.Canon(cmp.Or(r.Config["memory"], row.Implied)))
 }
 
-func reviewBalloon(r guest.Review) {
+func reviewBalloon(r plan.Review) {
 	memory, balloon := memoryOf(r), pve.Text(r.Config["balloon"])
-	if (r.Names("memory") || r.Names("balloon")) && memory != option.Unknown && balloon.Int() > memory.Int() {
+	if (r.Task.NamesKey("memory") || r.Task.NamesKey("balloon")) && memory != option.Unknown && balloon.Int() > memory.Int() {
 		r.Refuse("balloon", "is %s MiB, more than the %s MiB of `memory`; lower it, or raise memory", balloon, memory)
 	}
 }
 
 // reviewMemoryHotplug objects to memory that is no whole number of modules. PVE would round it up
 // on a running VM, and fail to start a stopped one.
-func reviewMemoryHotplug(r guest.Review) {
+func reviewMemoryHotplug(r plan.Review) {
 	if !strings.Contains(r.Config["hotplug"], "memory") || !r.Changes("memory") && !r.Changes("hotplug") {
 		return
 	}
@@ -121,35 +134,13 @@ func reviewMemoryHotplug(r guest.Review) {
 	}
 }
 
-func reviewIOThreads(r guest.Review) {
+func reviewIOThreads(r plan.Review) {
 	for _, slot := range idem.Keys(r.Config) {
-		if option.SlotPrefix(slot) != "scsi" || !r.Names(slot) || r.Config["scsihw"] == "virtio-scsi-single" {
+		if option.SlotPrefix(slot) != "scsi" || !r.Task.NamesKey(slot) || r.Config["scsihw"] == "virtio-scsi-single" {
 			continue
 		}
 		if v, _ := volume.Parse(r.Config[slot]); pve.Text(v.Props["iothread"]).Bool() {
 			r.Warn("disks.%s.iothread is stored, but QEMU uses it only with `scsihw: virtio-scsi-single`", slot)
-		}
-	}
-}
-
-func reviewCloudInit(r guest.Review) {
-	args := r.Args.Sub("cloud_init")
-	custom, _ := pve.ParseProps(r.Config["cicustom"], "")
-	for _, by := range []struct{ snippet, replaced string }{{"user", "user password ssh_keys upgrade"}, {"network", "ipconfig nameservers searchdomain"}} {
-		for name := range strings.FieldsSeq(by.replaced) {
-			if args.Has(name) && custom[by.snippet] != "" {
-				r.Warn("cloud_init.%s is stored, but cloud_init.%s_data replaces the data that it goes into; put it in the snippet", name, by.snippet)
-			}
-		}
-	}
-	for _, slot := range idem.Keys(args.Sub("ipconfig")) {
-		key := "ipconfig" + strings.TrimPrefix(slot, "net")
-		fields, _ := pve.ParseProps(r.Config[key], "")
-		if idle := guest.IdleGateways(fields); len(idle) > 0 && r.Changes(key) {
-			r.Flaw("cloud_init.ipconfig."+slot+"."+idle[0], "needs a fixed address beside it, or PVE ignores the whole entry; give one, or `unset` this")
-		}
-		if r.Config[slot] == "" && args.Sub("ipconfig").Sub(slot).Str("state") != "absent" {
-			r.Warn("cloud_init.ipconfig.%s is stored, but has no effect until the VM has networks.%[1]s", slot)
 		}
 	}
 }

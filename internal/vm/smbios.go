@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/plan"
 	"idem.pve/internal/option"
 	"idem.pve/pkg/pve"
 )
@@ -54,9 +54,9 @@ func encodeSMBIOS(want, have pve.Props) {
 	want["base64"] = "1"
 }
 
-func reviewSMBIOS(r guest.Review) {
+func reviewSMBIOS(r plan.Review) {
 	fields, _ := pve.ParseProps(r.Config["smbios1"], "")
-	if r.Args.Sub("smbios1").Has("base64") && needsBase64(fields) {
+	if r.Task.Args.Sub("smbios1").Has("base64") && needsBase64(fields) {
 		r.Refuse("smbios1.base64", "is given, so the texts are sent as they are, and one is not base64; leave it out to have them encoded")
 	}
 }

@@ -148,3 +148,6 @@ func IsFirmware(slot string) bool { return slot == "efidisk0" || slot == "tpmsta
 
 // IsUnused reports whether slot holds a detached volume.
 func IsUnused(slot string) bool { return option.SlotPrefix(slot) == "unused" }
+
+// IsSlot reports whether a key of a config holds a volume.
+func IsSlot(key string) bool { return IsUnused(key) || slices.Contains(holders, option.SlotPrefix(key)) }

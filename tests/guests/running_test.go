@@ -107,7 +107,7 @@ func TestRunningGuests(t *testing.T) {
 			given: web, task: `disk: {guest: web, slot: sata1, storage: nfs, size: 4G, import_from: ` + image + `}`, refused: lines{"allow: [restart]"},
 		},
 		"a disk with a pending option grows": {
-			given: web, task: `disk: {guest: web, slot: scsi0, size: 4G, ssd: true}`, steps: lines{"update scsi0", "grow scsi0"}, result: pairs{"size": "4G"},
+			given: web, task: `disk: {guest: web, slot: scsi0, size: 4G, ssd: true}`, steps: lines{"grow scsi0", "update scsi0"}, result: pairs{"size": "4G"},
 		},
 		"a disk that was never plugged in is destroyed at once": {
 			given: with(web, "POST qemu/100/config sata1=nfs:1"), task: `disk: {guest: web, slot: sata1, state: absent}`,

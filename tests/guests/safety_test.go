@@ -151,7 +151,8 @@ func TestNoRestartThatCannotComeBack(t *testing.T) {
 
 func TestAVMThatDoesNotComeBackSaysWhy(t *testing.T) {
 	t.Parallel()
-	c := cluster(t, pvesim.Options{}, "vm 100", "start vm 100", "PUT qemu/100/config vcpus=8")
+	c := cluster(t, pvesim.Options{}, "vm 100", "start vm 100")
+	c.SetConfig(100, "vcpus", "8") // as if it were in effect, so that nothing tells of the flaw
 	result := c.Run(task(`vm: {vmid: 100, state: restarted}`), false)
 	assert.Contains(t, result.Text("msg"), "did not start again")
 	assert.Contains(t, result.Text("msg"), "QEMU exited")

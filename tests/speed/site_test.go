@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/job"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
@@ -129,7 +130,7 @@ func TestAListingFromBeforeAWriteIsNotHandedOn(t *testing.T) {
 	reader, dependent := load(t, c, "vm: {name: g100}"), load(t, c, "vm: {name: late}")
 	client, err := pve.New(module.ClientConfig(reader.Args))
 	require.NoError(t, err)
-	env := module.Env{Client: client, Check: true, Memo: &module.Memo{}}
+	env := module.Env{Client: client, Check: true, Cache: &cluster.Cache{}}
 
 	// Another entry makes a guest after the reader has the node's list, and before it has the index.
 	listed := func(r pvesim.Request) bool { return r.Path == "/nodes/localhost/qemu" && r.Status != 0 }
@@ -138,7 +139,7 @@ func TestAListingFromBeforeAWriteIsNotHandedOn(t *testing.T) {
 			assert.Eventually(t, func() bool { return slices.ContainsFunc(c.Requests(), listed) }, patience, time.Millisecond)
 			_, err := c.Call("POST", "/nodes/pve1/qemu", map[string]string{"vmid": "200", "name": "late"})
 			assert.NoError(t, err)
-			env.Memo.Forget()
+			env.Cache.Forget()
 		}
 		return pvesim.None
 	})

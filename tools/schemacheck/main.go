@@ -34,7 +34,7 @@ var subjects = []subject{
 func markLocal(rows option.Table, kind *guest.Kind) option.Table {
 	rows = slices.Clone(rows)
 	for i, o := range rows {
-		if kind.Config.Find(o.Name) == nil && kind.Volumes.Find(o.Name) == nil {
+		if kind.Config.Find(o.Name) == nil && kind.VolumeOptions.Find(o.Name) == nil {
 			rows[i].Local = true
 		}
 	}

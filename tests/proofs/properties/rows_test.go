@@ -156,7 +156,7 @@ func (l leaf) stored(config props) string {
 func TestEveryRowTakesEffect(t *testing.T) {
 	t.Parallel()
 	for module, k := range map[string]*guest.Kind{"vm": vm.Kind, "container": containers.Kind} {
-		all := slices.Concat(leaves(k.Config, ""), leaves(k.Volumes, ""))
+		all := slices.Concat(leaves(k.Config, ""), leaves(k.VolumeOptions, ""))
 		t.Logf("%s: %d rows", module, len(all))
 		for _, l := range all {
 			t.Run(module+"/"+l.path, func(t *testing.T) {

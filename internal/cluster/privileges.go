@@ -1,0 +1,36 @@
+package cluster
+
+import (
+	"context"
+
+	"idem.pve/pkg/pve"
+)
+
+// Privileges are those that the login has on one ACL path. A value tells only whether the paths below inherit it.
+type Privileges map[string]pve.Text
+
+// Has reports whether the privilege is granted.
+func (p Privileges) Has(privilege string) bool {
+	_, granted := p[privilege]
+	return granted
+}
+
+// PrivilegesOn is what the login may do on an ACL path, through a pool too.
+func PrivilegesOn(path string) Fact[Privileges] {
+	return Fact[Privileges]{"privileges " + path, Settings, func(ctx context.Context, r *Reader) (Privileges, error) {
+		byPath, err := get[map[string]Privileges](ctx, r.Client, "/access/permissions", pve.Params{"path": path})
+		return byPath[path], err
+	}}
+}
+
+// HasPrivilege reports whether the login has a privilege on an ACL path.
+func (r *Reader) HasPrivilege(ctx context.Context, path, privilege string) (bool, error) {
+	privileges, err := PrivilegesOn(path).Read(ctx, r)
+	return privileges.Has(privilege), err
+}
+
+// HasPrivilege reports whether the login has a privilege on an ACL path.
+func (a *Answers) HasPrivilege(path, privilege string) (bool, error) {
+	privileges, err := PrivilegesOn(path).Ask(a)
+	return privileges.Has(privilege), err
+}

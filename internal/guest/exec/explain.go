@@ -1,0 +1,73 @@
+package exec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"idem.pve/internal/guest/model"
+	"idem.pve/internal/guest/task"
+	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
+)
+
+// explain puts PVE's error in terms of the task's options.
+func (r *run) explain(a *attempt, err error) error {
+	e, ok := errors.AsType[*pve.Error](err)
+	switch {
+	case !ok:
+	case e.Kind == pve.Denied && e.Privilege != "":
+		return fmt.Errorf("%s: needs %s on %s, which this login lacks; %s: %w", r.deniedOptions(a, e), e.Privilege, e.ACLPath, a.Summary, err)
+	case e.Kind == pve.Denied && a.Has(model.Create): // PVE does not say which privilege it is
+		need := a.Needs[0]
+		needs := need.Privilege + " on " + strings.Join(need.Paths, " or on ")
+		if a.Source != nil {
+			needs += fmt.Sprintf(" and VM.Clone on /vms/%d", a.Source.VMID)
+		}
+		return fmt.Errorf("%s: needs %s; grant that to the user and, if its token has privilege separation, to the token too (%s: %w)",
+			need.Option, needs, a.Summary, err)
+	case e.Kind == pve.Denied || e.Kind == pve.RootOnly:
+		return fmt.Errorf("%s: %s: %w", r.deniedOptions(a, e), a.Summary, err)
+	case len(e.Fields) > 0 && (a.Action == model.ActionCreate || a.Action == model.ActionUpdate):
+		var paths []string
+		for _, key := range idem.Keys(e.Fields) {
+			paths = append(paths, r.task.Path(key))
+		}
+		return fmt.Errorf("%s: PVE refused the value (%s: %w)", strings.Join(paths, ", "), a.Summary, err)
+	case (a.Action == model.ActionStop || a.Action == model.ActionRestart) && e.Task != "" && e.Kind == pve.Other &&
+		!strings.HasSuffix(e.Task.Type(), "start") && !r.task.Allows(task.AllowForceStop):
+		return fmt.Errorf("%s: %w; if the guest ignores the request, raise shutdown_timeout, or add `allow: [force_stop]` to pull the plug", a.Summary, err)
+	}
+	return fmt.Errorf("%s: %w", a.Summary, err)
+}
+
+// deniedOptions returns the options of a step that need the privilege which PVE misses, or all of them if we cannot tell.
+func (r *run) deniedOptions(a *attempt, e *pve.Error) string {
+	area, _, _ := strings.Cut(e.Privilege, ".")
+	template := pve.VolumeID(a.Calls[0].Params["ostemplate"])
+	if strings.Contains(e.Privilege, "Datastore.Audit") && e.ACLPath == "/storage/"+template.Storage() {
+		return "ostemplate"
+	}
+	var all, likely []string
+	for _, need := range a.Needs {
+		if slices.Contains(all, need.Option) {
+			continue
+		}
+		all = append(all, need.Option)
+		switch {
+		case need.Privilege != "" && strings.Contains(e.Privilege, need.Privilege),
+			area == "SDN" && strings.HasPrefix(need.Option, "networks"),
+			area == "Datastore" && (need.Privilege == "VM.Config.Disk" || need.Privilege == "VM.Config.CDROM"),
+			area == "Mapping" && (strings.HasPrefix(need.Option, "hostpci") || strings.HasPrefix(need.Option, "usb")):
+			likely = append(likely, need.Option)
+		}
+	}
+	for _, path := range []string{r.task.Traits.SysModifyOption, "tags"} {
+		if e.Privilege == "Sys.Modify" && slices.Contains(all, path) {
+			return path
+		}
+	}
+	return cmp.Or(strings.Join(likely, ", "), strings.Join(all, ", "))
+}

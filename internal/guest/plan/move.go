@@ -1,0 +1,153 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+
+	"idem.pve/internal/cluster"
+	"idem.pve/internal/guest/model"
+	"idem.pve/internal/guest/task"
+	"idem.pve/internal/option"
+	"idem.pve/internal/volume"
+	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
+)
+
+// moveCall is the request that moves a volume to another storage or guest.
+func moveCall(g *model.State, slot string, params pve.Params) []pve.Call {
+	params[g.Traits.SlotParam], params["digest"] = slot, g.Digest
+	return []pve.Call{{Method: http.MethodPost, Path: g.Path(g.Traits.MoveRoute), Params: params}}
+}
+
+// isOnStorage tells a volume from an empty slot, a CD and a path on the node.
+func isOnStorage(v volume.Volume) bool { return v.ID != "" && !v.IsCD() && !v.IsPath() }
+
+// planMovesAndGrowth moves each volume before it grows, so that less is copied.
+func (b *Builder) planMovesAndGrowth() {
+	for _, w := range b.wantedVolumes() {
+		if isOnStorage(b.Guest().VolumeIn(w.Slot)) {
+			b.move(w)
+			b.grow(w)
+		}
+	}
+}
+
+// growBeforePendingEdits grows the volumes whose options wait for a restart. A pending edit has the size in it,
+// and a resize does not reach it, so one that was written first would bring the old size back.
+func (b *Builder) growBeforePendingEdits() {
+	g := b.Guest()
+	if !g.IsUp() {
+		return
+	}
+	for _, w := range b.wantedVolumes() {
+		if w.Size == 0 || !isOnStorage(g.InEffect(w.Slot)) {
+			continue
+		}
+		if e := b.alterSlot(w); e.Kind != model.Revert && (g.IsPending(w.Slot) || len(e.Changes) > 0 && !e.Hot) {
+			b.grow(w)
+		}
+	}
+}
+
+// isPendingVolume reports whether a running guest has a slot's volume only as pending, where no move or resize reaches it.
+func (b *Builder) isPendingVolume(slot string) bool {
+	g := b.Guest()
+	return g.IsUp() && g.InEffect(slot).ID != g.VolumeIn(slot).ID
+}
+
+func (b *Builder) move(w volume.Want) {
+	g, path := b.Guest(), b.Task.Path(w.Slot)
+	v := g.VolumeIn(w.Slot)
+	var changes []idem.Change
+	storage, at := cmp.Or(task.Known(w.Storage), v.Storage()), w.At("storage")
+	if v.Storage() != "" && storage != v.Storage() {
+		changes = append(changes, idem.Change{Path: path + ".storage", Before: v.Storage(), After: storage})
+	} else {
+		at = w.At("format")
+	}
+	if format := v.Format(); w.Format != "" && format != "" && format != w.Format {
+		changes = append(changes, idem.Change{Path: path + ".format", Before: format, After: w.Format})
+	}
+	// A pending edit would bring the old volume's ID back.
+	movesLive := g.Traits.MovesVolumesLive && w.Slot != "tpmstate0" && !v.ID.IsCloudInit() && !g.IsPending(w.Slot)
+	switch {
+	case len(changes) == 0:
+		return
+	case b.isPendingVolume(w.Slot):
+		b.planAgainStopped(cmp.Or(w.Path, "slot"), "moving a disk that is not hot-plugged")
+		return
+	case g.IsUp() && !movesLive:
+		b.planAgainStopped(at, "moving this volume")
+		return
+	case b.isLinkedClone(w.Slot, v) && !b.Task.Clone.Bool("full"):
+		b.Refuse(at, "%s is a linked clone on %s, and moving it makes a full copy; to accept that, move it in the guest's own task, with `clone: {source: ..., full: true}`",
+			w.Slot, v.Storage())
+	}
+	b.checkStorage(w.At("storage"), g.Node, storage, w.Format)
+	params := pve.Params{"storage": storage, "delete": "1"}
+	if w.Format != "" {
+		params["format"] = w.Format
+	}
+	b.Add(model.Op{
+		Action: model.ActionMove, Slot: w.Slot, Summary: fmt.Sprintf("move %s to %s", w.Slot, storage), Changes: changes,
+		Calls: moveCall(g, w.Slot, params), Needs: []model.Need{{Option: at, Privilege: "Datastore.AllocateSpace"}},
+		Effects: []model.Effect{{Kind: model.Move, Option: at, Key: w.Slot, Storage: storage, Format: b.formatAfterCopy(v, storage, w.Format)}},
+	})
+}
+
+func (b *Builder) grow(w volume.Want) {
+	if w.Size == 0 {
+		return
+	}
+	g, at, isMount := b.Guest(), w.At("size"), volume.IsMount(w.Slot)
+	v := g.VolumeIn(w.Slot)
+	size, isKnown := b.sizeOf(w, v)
+	switch {
+	case isKnown && size >= w.Size && b.isRoundedUp(w, v, size):
+		return
+	case isKnown && isMount && size < w.Size && w.Size-size < pve.MiB: // a task's size is in whole MiB, and one made by hand may not be
+		return
+	case isKnown && size > w.Size:
+		b.Refuse(at, "%s is %s and PVE cannot shrink it to %s; set size to at least %[2]s, or copy the data to a new, smaller volume", w.Slot, size, w.Size)
+		return
+	case isMount && v.Storage() != "" && !g.Owns(v):
+		b.Refuse(at, "%s belongs to guest %d, and PVE lets only that one grow it; set the size there", v.ID, g.Owner(v))
+	case v.Format() == "vmdk":
+		b.Refuse(at, "PVE cannot grow a vmdk image; convert it with `format: qcow2`")
+	case b.isPendingVolume(w.Slot):
+		b.planAgainStopped(cmp.Or(w.Path, "slot"), "growing a disk that is not hot-plugged")
+		return
+	}
+	change := idem.Change{Path: b.Task.Path(w.Slot) + ".size", Before: option.Unknown, After: w.Size.String()}
+	if isKnown {
+		change.Before = size.String()
+	}
+	b.Add(model.Op{
+		Action: model.ActionGrow, Slot: w.Slot, Summary: fmt.Sprintf("grow %s to %s", w.Slot, w.Size), Changes: []idem.Change{change},
+		Calls:   b.call(http.MethodPut, pve.Params{"disk": w.Slot, "size": w.Size.String(), "digest": g.Digest}, "resize"),
+		Needs:   []model.Need{{Option: at, Privilege: diskPrivilege}},
+		Effects: []model.Effect{{Kind: model.Resize, Key: w.Slot, Value: w.Size.String()}},
+	})
+}
+
+// sizeOf returns a volume's size, and whether it is known.
+// The config only notes what was once asked for, so before growing we ask the storage.
+func (b *Builder) sizeOf(w volume.Want, v volume.Volume) (pve.Size, bool) {
+	size, noted := v.Size()
+	if noted && size >= w.Size || v.IsFuture() {
+		return size, noted
+	}
+	if info, err := cluster.Volume(b.Guest().Node, v.ID).Ask(b.Answers); err == nil && info.Size > 0 {
+		return info.Size, true
+	}
+	return size, noted
+}
+
+// isRoundedUp reports whether size is what the volume's storage makes of the size that the task wants.
+func (b *Builder) isRoundedUp(w volume.Want, v volume.Volume, size pve.Size) bool {
+	if size == w.Size || volume.IsMount(w.Slot) && size == volume.Rounded("lvm", w.Size) { // a container's volume keeps LVM's rounding when it moves
+		return true
+	}
+	return size-w.Size < volume.LargestUnit && size <= volume.Rounded(b.storageType(v.Storage()), w.Size)
+}

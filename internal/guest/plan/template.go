@@ -1,0 +1,80 @@
+package plan
+
+import (
+	"net/http"
+	"slices"
+
+	"idem.pve/internal/guest/model"
+	"idem.pve/internal/option"
+	"idem.pve/internal/volume"
+	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
+)
+
+var templateNeeds = []model.Need{{Option: "template", Privilege: "VM.Allocate"}}
+
+// planTemplate converts the guest after all other changes, since that freezes its volumes.
+func (b *Builder) planTemplate() {
+	switch args, g := b.Task.Args, b.Guest(); {
+	case !args.Bool("template"):
+		if g.IsTemplate() && args.Has("template") {
+			b.Refuse("template", "%s is a template, which PVE cannot undo; make a full clone of it instead", g.Guest)
+		}
+	case g.IsTemplate():
+		if g.Traits.ConvertsDiskByDisk && !b.Done().Has(model.MakeTemplate) {
+			b.convertLeftoverDisks()
+		}
+	case g.IsUp():
+		b.planAgainStopped("template", "becoming a template")
+	default:
+		b.convertGuest()
+	}
+}
+
+func (b *Builder) convertGuest() {
+	t, g := b.Task, b.Guest()
+	effects := []model.Effect{{Kind: model.MakeTemplate}}
+	for _, slot := range g.Slots() {
+		switch v := g.VolumeIn(slot); {
+		case v.IsPath() && volume.IsMount(slot):
+			b.Refuse("template", "PVE converts no container that has a bind mount; remove %s first", t.Path(slot))
+		case isConvertible(slot, v):
+			if w := t.Volumes[slot]; (w.Volume != "" || w.From != nil) && volume.HasBases(b.storageType(v.Storage())) {
+				b.Refuse(t.Path(slot), "names %s, which the conversion to a template renames, so the task could never hold; leave out its `volume` or `from`", v.ID)
+			}
+			effects = append(effects, conversion(slot, v))
+		}
+	}
+	b.Add(model.Op{
+		Action: model.ActionTemplate, Summary: "make " + t.Label() + " a template", Changes: []idem.Change{{Path: "template", Before: "false", After: "true"}},
+		Calls: b.call(http.MethodPost, nil, "template"), Needs: templateNeeds, Effects: effects,
+	})
+}
+
+// convertLeftoverDisks converts the disks that a failed conversion has left. PVE flags a VM as a
+// template first, and no linked clone can be made until each disk is a base volume.
+func (b *Builder) convertLeftoverDisks() {
+	g := b.Guest()
+	for _, slot := range slices.DeleteFunc(g.Slots(), func(slot string) bool { return !isConvertible(slot, g.VolumeIn(slot)) }) {
+		v := g.VolumeIn(slot)
+		// PVE makes a template's new disk a base volume, but not the copy of another volume.
+		imported := b.Task.Volumes[slot].ImportFrom.Valid() && g.Exists() && g.Observed.Value(slot) == ""
+		if v.ID.IsBase() || v.IsFuture() && !imported || !g.Owns(v) || !volume.HasBases(b.storageType(v.Storage())) {
+			continue
+		}
+		b.Add(model.Op{
+			Action: model.ActionTemplate, Slot: slot, Summary: "make " + slot + " a template's disk",
+			Changes: []idem.Change{{Path: b.Task.Path(slot) + ".volume", Before: string(v.ID), After: option.Unknown}},
+			Calls:   b.call(http.MethodPost, pve.Params{"disk": slot}, "template"), Needs: templateNeeds, Effects: []model.Effect{conversion(slot, v)},
+		})
+	}
+}
+
+// isConvertible reports whether the conversion to a template touches what a slot holds.
+func isConvertible(slot string, v volume.Volume) bool {
+	return v.Storage() != "" && v.Props["media"] != "cdrom" && !volume.IsUnused(slot)
+}
+
+func conversion(slot string, v volume.Volume) model.Effect {
+	return model.Effect{Kind: model.ConvertVolume, Key: slot, Storage: v.Storage(), Format: v.Format()}
+}
