@@ -40,6 +40,7 @@ func TestRelease(t *testing.T) {
 		}
 		info, err := os.Stat(tarball)
 		require.NoError(t, err)
+		t.Logf("The collection has %d bytes.", info.Size())
 		assert.Less(t, info.Size(), int64(20_000_000))
 	})
 
