@@ -5,14 +5,20 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
-// Root returns the top folder of the checkout.
+// startDir is read before a test can change the folder.
+var startDir, _ = os.Getwd()
+
+// Root returns the top folder of the checkout in which the program was started.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	panic("there is no go.mod above " + startDir + "; run this inside the checkout")
 }
 
 // Program returns the absolute path of a program from .tools/bin or the system. A name with a slash,
