@@ -1,0 +1,74 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"idem.pve/pkg/pve"
+)
+
+// A Backup is one entry of a storage's list of backups.
+type Backup struct {
+	Volume    pve.VolumeID
+	Time      time.Time // when it began
+	Size      pve.Size
+	Notes     string // only their first line; see NotesOf
+	Protected bool
+}
+
+// BackupsOf is a guest's backups on a storage as the guest's node sees it, oldest first. Backups outlive their guest, so
+// they include those of an earlier guest with the same VMID and type. A list that the login may not read is a pve.Denied error.
+func BackupsOf(g Guest, storage string) Fact[[]Backup] {
+	return Fact[[]Backup]{"backups " + g.Path() + " " + storage, Activity, func(ctx context.Context, r *Reader) ([]Backup, error) {
+		query := pve.Params{"content": "backup"}
+		if !r.Bulk { // for many guests, one list of the whole storage serves
+			query["vmid"] = strconv.Itoa(g.VMID)
+		}
+		type row struct{ VolID, VMID, Subtype, CTime, Size, Notes, Protected pve.Text }
+		rows, err := Reply[[]row](Activity, pve.Path("nodes", g.Node, "storage", storage, "content"), query).Read(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		var backups []Backup
+		for _, row := range rows {
+			if row.VMID.Int() == g.VMID && string(row.Subtype) == g.Type {
+				backups = append(backups, Backup{
+					Volume: pve.VolumeID(row.VolID), Time: time.Unix(row.CTime.Int64(), 0).UTC(), Size: pve.Size(row.Size.Int64()),
+					Notes: string(row.Notes), Protected: row.Protected.Bool(),
+				})
+			}
+		}
+		if len(backups) == 0 {
+			return nil, r.checkSeesBackups(ctx, g, storage)
+		}
+		slices.SortFunc(backups, func(a, b Backup) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Volume, b.Volume)) })
+		return backups, nil
+	}}
+}
+
+// checkSeesBackups tells an empty list from a hidden one, as PVE silently leaves out the backups that the login may not use.
+func (r *Reader) checkSeesBackups(ctx context.Context, g Guest, storage string) error {
+	storagePath, guestPath := "/storage/"+storage, "/vms/"+strconv.Itoa(g.VMID)
+	onStorage, err := PrivilegesOn(storagePath).Read(ctx, r)
+	if err != nil || onStorage.Has("Datastore.Allocate") {
+		return err
+	}
+	if mayBackUp, err := r.HasPrivilege(ctx, guestPath, "VM.Backup"); err != nil || mayBackUp && onStorage.Has("Datastore.AllocateSpace") {
+		return err
+	}
+	return &pve.Error{Kind: pve.Denied, Message: fmt.Sprintf(
+		"PVE hides the backups of %s on %s from this login; grant it VM.Backup on %s and Datastore.AllocateSpace on %s", g, storage, guestPath, storagePath)}
+}
+
+// NotesOf is all lines of a backup's notes.
+func NotesOf(node string, id pve.VolumeID) Fact[string] {
+	path := pve.Path("nodes", node, "storage", id.Storage(), "content", string(id))
+	return Fact[string]{"notes " + path, AboutVolume(id), func(ctx context.Context, r *Reader) (string, error) {
+		info, err := get[struct{ Notes pve.Text }](ctx, r.Client, path, nil)
+		return string(info.Notes), err
+	}}
+}
