@@ -21,7 +21,7 @@ func TypeName(o *option.Option) string {
 		return "slots"
 	case option.Props:
 		return "properties"
-	case option.Group, option.Map:
+	case option.Group, option.Map, option.Named:
 		return "mapping"
 	case option.Size, option.MiB:
 		return "size"
@@ -49,7 +49,7 @@ func Notes(o, parent *option.Option, code func(string) string) []string {
 	}
 	low, high, _ := strings.Cut(o.Range, "..")
 	when := ""
-	if parent != nil && parent.Type != option.Group {
+	if parent != nil && parent.Type != option.Group && parent.Type != option.Records {
 		when = " when new"
 	}
 	note(o.Type == option.Slots, "Slots: ", o.SlotNames())

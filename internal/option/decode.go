@@ -133,6 +133,9 @@ func (d *decoder) value(o *Option, path string, raw any) any {
 		d.Addf(path, "%v", errTooLong)
 		return nil
 	}
+	if o.Type == Records {
+		return d.records(o, path, raw)
+	}
 	if o.Type.Parse == nil {
 		if sub := d.structure(o, path, raw); sub != nil {
 			return sub
@@ -206,6 +209,8 @@ func (d *decoder) structure(o *Option, path string, raw any) Values {
 		return d.props(o, path, "", raw)
 	case Map:
 		return d.free(path, raw)
+	case Named:
+		return d.named(o, path, raw)
 	}
 	fields := d.mapping(o, path, raw)
 	if fields == nil {

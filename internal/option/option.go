@@ -46,13 +46,17 @@ type Option struct {
 
 	// Structure.
 	Sep     string          // what joins the items of a List or Set in PVE; "," if empty
-	Fields  Table           // the sub-options of Props, Slots and Group
+	Fields  Table           // the sub-options of Props, Slots, Group and Records
 	Bare    bool            // this field is the one whose key may be left out
 	Keyed   bool            // this Bare field is still written with its key
 	Slots   []SlotRange     // the slots of a Slots collection
 	Only    []string        // this field exists only in slots with these prefixes
 	Within  string          // this row of a Group is the sub-key Key of PVE's property string Within
 	Rewrite func(pve.Props) // brings other spellings of a property string to the one that Fields describe
+
+	// Of a Named mapping: the row of each value, and a function that checks a name and returns its usual spelling.
+	Entry     *Option
+	EntryName func(name string) (string, error)
 
 	// How PVE treats it.
 	Since      string                       // the first PVE release that has it, if after 8.0

@@ -49,6 +49,10 @@ var (
 	Group = &Type{Ansible: "dict"}
 	// Map is a mapping of any keys to scalars.
 	Map = &Type{Ansible: "dict"}
+	// Named is a mapping whose keys the user chooses and whose values all follow one row, its Entry.
+	Named = &Type{Ansible: "dict"}
+	// Records is a list of mappings with the same Fields, in an order that matters.
+	Records = &Type{Ansible: "list", Elements: "dict"}
 )
 
 // The scalar types.

@@ -51,6 +51,12 @@ func (v Values) Sub(name string) Values {
 	return sub
 }
 
+// Records returns the items of a list of mappings, or nil.
+func (v Values) Records(name string) []Values {
+	records, _ := v[name].([]Values)
+	return records
+}
+
 // An Error is a fault in the option at Path. Its text gives the cause and the remedy.
 type Error struct {
 	Path string

@@ -66,7 +66,7 @@ func secretArgument(table option.Table, path string) error {
 // assign sets a dotted key in the fields of o, in place of any other spelling, and returns its usual path.
 func assign(o *option.Option, fields map[string]any, key, value string) string {
 	first, rest, _ := strings.Cut(key, ".")
-	if o != nil && o.Type == option.Map {
+	if o != nil && o.HasDottedKeys() {
 		first, rest = key, ""
 	}
 	field, name := child(o, first)

@@ -183,6 +183,10 @@ func child(o *option.Option, key string) (*option.Option, string) {
 	case o == nil:
 	case o.Type == option.Map:
 		return anyKey, key
+	case o.Type == option.Named:
+		if name, err := o.EntryName(key); err == nil {
+			return o.Entry, name
+		}
 	case o.Type == option.Slots:
 		if slot, _, ok := o.Slot(key); ok {
 			entry := *o

@@ -88,11 +88,14 @@ func toNode(o *option.Option, value any) (*yaml.Node, error) {
 
 func listNode[T any](o *option.Option, items []T) (*yaml.Node, error) {
 	node := &yaml.Node{Kind: yaml.SequenceNode}
-	if o != nil && !o.Type.Lines {
+	var itemRow *option.Option
+	if o != nil && o.Type == option.Records {
+		itemRow = &option.Option{Type: option.Props, Fields: o.Fields} // one to a line
+	} else if o != nil && !o.Type.Lines {
 		node.Style = yaml.FlowStyle
 	}
 	for _, item := range items {
-		value, err := toNode(nil, item)
+		value, err := toNode(itemRow, item)
 		if err != nil {
 			return nil, err
 		}

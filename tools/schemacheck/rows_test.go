@@ -45,7 +45,7 @@ func assertSoundRow(t *testing.T, at string, o option.Option) {
 	assert.Regexp(t, `^(\d+\.\d+)?$`, o.Since, at)
 	assert.Regexp(t, `^(\d+\.\d+)?$`, o.Until, at)
 	assert.Equal(t, o.Type == option.Slots, len(o.Slots) > 0, "%s: Slots", at)
-	assert.Equal(t, o.Type == option.Slots || o.Type == option.Props || o.Type == option.Group, len(o.Fields) > 0, "%s: Fields", at)
+	assert.Equal(t, o.Type == option.Slots || o.Type == option.Props || o.Type == option.Group || o.Type == option.Records, len(o.Fields) > 0, "%s: Fields", at)
 	assert.Equal(t, o.Pattern == "", o.Form == "", "%s: Pattern and Form go together", at)
 	for choice := range o.EnumSince {
 		assert.Contains(t, o.Enum, choice, at)

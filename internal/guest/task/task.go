@@ -3,6 +3,7 @@ package task
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"idem.pve/internal/guest/model"
 	"idem.pve/internal/option"
@@ -31,7 +32,7 @@ type Task struct {
 	// AddsCloudInitDrive says that an option other than a slot's entry asks for that drive.
 	AddsCloudInitDrive bool
 
-	unsetAspects map[string]bool
+	unsetInAspects []string // paths, in their usual spelling
 }
 
 // A Setting is what a task wants of one config key that holds no volume.
@@ -48,7 +49,7 @@ type Setting struct {
 func (s *Schema) NewTask(args option.Values) *Task {
 	return &Task{
 		Schema: s, Args: args, GuestOption: "name", Node: Known(args.Str("node")), State: args.Str("state"), Clone: args.Sub("clone"),
-		Settings: map[string]*Setting{}, Volumes: map[string]volume.Want{}, unsetAspects: map[string]bool{},
+		Settings: map[string]*Setting{}, Volumes: map[string]volume.Want{},
 	}
 }
 
@@ -85,8 +86,24 @@ func (t *Task) NamesKey(key string) bool {
 	return isVolume || t.Settings[key] != nil
 }
 
-// NamesAspect reports whether the task gives or unsets the option of a property outside the config.
-func (t *Task) NamesAspect(name string) bool { return t.Args.Has(name) || t.unsetAspects[name] }
+// NamesAspect reports whether the task gives or unsets the option of a property outside the config, or a part of it.
+func (t *Task) NamesAspect(name string) bool {
+	return t.Args.Has(name) || t.Unsets(name) || len(t.UnsetBelow(name)) > 0
+}
+
+// Unsets reports whether `unset` lists a path in the option of a property outside the config, such as ha.comment.
+func (t *Task) Unsets(path string) bool { return slices.Contains(t.unsetInAspects, path) }
+
+// UnsetBelow returns what follows such a path in those that `unset` lists: db, if it lists firewall.aliases.db.
+func (t *Task) UnsetBelow(path string) []string {
+	var names []string
+	for _, listed := range t.unsetInAspects {
+		if name, ok := strings.CutPrefix(listed, path+"."); ok && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
 
 // PrunesAmong reports whether `prune` lists the collection that a config key belongs to.
 func (t *Task) PrunesAmong(key string) bool {

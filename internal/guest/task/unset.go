@@ -15,9 +15,8 @@ func (t *Task) readUnset(paths []string, problems *option.Problems) {
 		parts := strings.Split(path, ".")
 		var cause string
 		switch aspect := t.AspectOptions.Find(parts[0]); {
-		case aspect != nil && len(parts) == 1:
-			cause = conflict(t.Args.Has(aspect.Name))
-			t.unsetAspects[aspect.Name] = true
+		case aspect != nil:
+			cause = t.unsetInAspect(aspect.Name, aspect, t.Args[aspect.Name], parts[1:])
 		case len(parts) == 2 && parts[0] == "extra":
 			cause = conflict(t.Settings[parts[1]] != nil)
 			t.extra(parts[1], "unset", problems)
@@ -37,6 +36,34 @@ func conflict(given bool) string {
 		return "is also given a value; keep one of the two"
 	}
 	return ""
+}
+
+// unsetInAspect follows the rest of a path down from the option at path, to which the task gives the value given.
+func (t *Task) unsetInAspect(path string, row *option.Option, given any, rest []string) (cause string) {
+	values, _ := given.(option.Values)
+	switch hasParts := row.Type == option.Named || row.Type == option.Group && row.BareKey() == ""; {
+	case len(rest) == 0 && hasParts:
+		return "holds several options; name each one, as " + path + ".NAME"
+	case len(rest) == 0 && (row.Keep || row.Required || row.Bare):
+		return "cannot be removed; give it another value instead"
+	case len(rest) == 0:
+		t.unsetInAspects = append(t.unsetInAspects, path)
+		return conflict(given != nil)
+	case row.Type == option.Named:
+		if row.HasDottedKeys() {
+			rest = []string{strings.Join(rest, ".")}
+		}
+		name, err := row.EntryName(rest[0])
+		if err != nil {
+			return err.Error()
+		}
+		return t.unsetInAspect(option.Join(path, name), row.Entry, values[name], rest[1:])
+	}
+	field := row.Fields.Find(rest[0])
+	if field == nil || field.Refuse != "" || row.Type != option.Group {
+		return "is no option" + row.Fields.Suggest(rest[0])
+	}
+	return t.unsetInAspect(option.Join(path, field.Name), field, values[field.Name], rest[1:])
 }
 
 func (t *Task) unsetSetting(table option.Table, parts []string) (cause string) {
