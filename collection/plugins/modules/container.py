@@ -446,7 +446,7 @@ options:
     type: str
   pool:
     description:
-      - The resource pool that the guest is in.
+      - 'The resource pool that the guest is in. With C(state: absent) and no C(vmid), a guest outside it is left alone.'
     type: str
   protection:
     description:
