@@ -17,6 +17,7 @@ func beforeCreate(b *plan.Builder, c *plan.Creation) {
 	c.Params["unprivileged"] = cmp.Or(t.Args.Str("unprivileged"), "1")
 	b.Guest().Current["unprivileged"] = c.Params["unprivileged"]
 	b.CheckFile("ostemplate", pve.VolumeID(t.Args.Str("ostemplate")))
+	c.Needs = creationNeeds(b, c)
 	if !t.NamesKey("rootfs") {
 		b.Refuse("rootfs", "is required to create %s; give its storage and size", t.Label())
 	}

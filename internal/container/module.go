@@ -18,7 +18,7 @@ var Kind = guest.NewKind(guest.Kind{
 	Schema: task.Schema{Traits: &traits, Config: task.WithStates(configOptions), VolumeOptions: volume.Mounts, Foreign: foreignOptions},
 	Rules: plan.Rules{
 		Aspects:  []plan.Aspect{pool.Aspect{}},
-		Complete: nameInterface, Hot: hot, Review: review, RootOnly: rootOnlyFeatures,
+		Complete: nameInterface, Hot: hot, Review: review, RootOnly: rootOnlyFeatures, Needs: needs,
 		CreateFrom: "ostemplate", BeforeCreate: beforeCreate, WaitsForCreation: waitsForCreation, CreationDefaults: creationDefaults,
 	},
 })

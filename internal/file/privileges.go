@@ -53,6 +53,5 @@ func (p privilege) require(ctx context.Context, reader *cluster.Reader) error {
 	if held, err := reader.HasPrivilege(ctx, p.path, p.name); err != nil || held {
 		return err
 	}
-	return &option.Error{Path: p.option, Text: p.purpose + " needs the privilege " + p.name + " on " + p.path + ", which this login lacks; " +
-		"grant it to the user and, if it is a token with privilege separation, to the token too"}
+	return &option.Error{Path: p.option, Text: p.purpose + " " + cluster.Need{Privilege: p.name, Paths: []string{p.path}}.Refusal()}
 }

@@ -64,7 +64,7 @@ type Option struct {
 	EnumSince  map[string]string            // Since, for single values
 	Same       func(want, live string) bool // further values that count as equal
 	Hot        string                       // Always, or the word of `hotplug` that lets a running guest take it on
-	Privilege  string                       // what a write needs, to name the option after a 403
+	Privilege  string                       // what a write needs on the guest; "A|B" if either will do
 	RootOnly   string                       // only a root@pam login may write it; the text is the way round
 	RootUnless []string                     // values that are exempt from RootOnly
 	RootBefore string                       // the first PVE release in which others than root@pam may write it

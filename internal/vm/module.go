@@ -23,11 +23,11 @@ var Kind = guest.NewKind(guest.Kind{
 	},
 	Rules: plan.Rules{
 		Aspects:  []plan.Aspect{pool.Aspect{}},
-		Complete: complete, Hot: hot, Review: review,
+		Complete: complete, Hot: hot, Review: review, Needs: needs,
 		Editors:       map[string]func(*plan.Builder, *task.Setting) (plan.Edit, bool){passwordKey: passwordEdit},
 		ImpliedVolume: cloudInitDrive,
 		StaysPlugged:  bootsFrom, SideEffects: bootSideEffect, OverwrittenKey: overwrittenBoot,
-		BeforeCreate: beforeCreate, WaitsForCreation: waitsForCreation, CreationDefaults: creationDefaults,
+		BeforeCreate: beforeCreate, CreationDefaults: creationDefaults,
 	},
 })
 

@@ -19,7 +19,7 @@ const (
 	privHardware  = "VM.Config.HWType"
 	privDisk      = "VM.Config.Disk"
 	privNetwork   = "VM.Config.Network"
-	privCloudInit = "VM.Config.Cloudinit"
+	privCloudInit = "VM.Config.Cloudinit|VM.Config.Network"
 )
 
 const (

@@ -22,7 +22,7 @@ func (r *run) explain(a *attempt, err error) error {
 		return fmt.Errorf("%s: needs %s on %s, which this login lacks; %s: %w", r.deniedOptions(a, e), e.Privilege, e.ACLPath, a.Summary, err)
 	case e.Kind == pve.Denied && a.Has(model.Create): // PVE does not say which privilege it is
 		need := a.Needs[0]
-		needs := need.Privilege + " on " + strings.Join(need.Paths, " or on ")
+		needs := need.String()
 		if a.Source != nil {
 			needs += fmt.Sprintf(" and VM.Clone on /vms/%d", a.Source.VMID)
 		}
@@ -52,7 +52,7 @@ func (r *run) deniedOptions(a *attempt, e *pve.Error) string {
 	}
 	var all, likely []string
 	for _, need := range a.Needs {
-		if slices.Contains(all, need.Option) {
+		if need.Option == "" || slices.Contains(all, need.Option) {
 			continue
 		}
 		all = append(all, need.Option)

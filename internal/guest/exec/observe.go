@@ -58,7 +58,11 @@ func (r *run) planFrom(ctx context.Context, found *cluster.Found, freeVMID int, 
 	if len(r.attempts) > 0 {
 		in.AtFirst = r.attempts[0].before
 	}
-	return o, r.reader.Answer(ctx, o.Answers, func() { o.Plan = plan.Make(in) })
+	err := r.reader.Answer(ctx, o.Answers, func() { o.Plan = plan.Make(in) })
+	if err == nil {
+		r.checkPrivileges(ctx, o)
+	}
+	return o, err
 }
 
 // Plan implements idem.Resource.

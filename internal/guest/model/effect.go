@@ -81,6 +81,7 @@ func (s *State) Foresee(op *Op) {
 			e.Volume = s.VolumeIn(e.Key)
 		}
 		op.Losses = append(op.Losses, s.lossesOf(*e, op)...)
+		op.Needs = slices.Concat(op.Needs, s.needsOf(*e, op))
 	}
 }
 

@@ -45,12 +45,6 @@ type Op struct {
 	Hazards []idem.Hazard
 }
 
-// A Need ties an option to the privilege that writing it takes, so that a 403 can name the option.
-type Need struct {
-	Option, Privilege string
-	Paths             []string // the ACL paths, any of which will do, if it is not the guest's own
-}
-
 // Step returns the op for the loop of package idem.
 func (op *Op) Step() idem.Step {
 	return idem.Step{Action: string(op.Action), Slot: op.Slot, Summary: op.Summary, Changes: op.Changes, Hazards: op.Hazards, Do: op}

@@ -18,6 +18,7 @@ import (
 type Creation struct {
 	Params  pve.Params
 	Changes []idem.Change
+	Needs   []model.Need // beside those for making a guest and for its keys
 	// ACLPaths are those through which the login can have privileges on the new guest.
 	ACLPaths []string
 }
@@ -48,7 +49,7 @@ func (b *Builder) planNew() {
 
 // newCreation starts the request with what the aspects add to it.
 func (b *Builder) newCreation() *Creation {
-	c := &Creation{Params: pve.Params{}, ACLPaths: []string{"/vms/" + strconv.Itoa(b.in.FreeVMID)}}
+	c := &Creation{Params: pve.Params{}, ACLPaths: []string{cluster.GuestACL(b.in.FreeVMID)}}
 	for _, aspect := range b.aspects() {
 		if aspect, ok := aspect.(CreatingAspect); ok {
 			aspect.JoinCreation(b, c)
@@ -139,12 +140,12 @@ func (b *Builder) planCreate(c *Creation) {
 		rules.BeforeCreate(b, c)
 	}
 	needs := []model.Need{{Option: t.GuestOption, Privilege: "VM.Allocate", Paths: c.ACLPaths}}
+	needs = append(needs, c.Needs...)
 	edits := slices.Concat(b.settingEdits(), b.volumeEdits())
 	for _, e := range edits {
-		if !rules.WaitsForCreation(b, c, e, edits) {
+		if !b.waitsForCreation(c, e, edits) {
+			c.Changes, needs = append(c.Changes, e.Changes...), append(needs, b.editNeeds(e, true)...)
 			c.Params[e.Key], g.Current[e.Key] = g.Encode(e.Key, e.Send), e.Value
-			c.Changes = append(c.Changes, e.Changes...)
-			needs = append(needs, model.Need{Option: t.Path(e.Key), Privilege: e.Privilege})
 		}
 	}
 	for key, value := range rules.CreationDefaults(g) {
@@ -156,4 +157,15 @@ func (b *Builder) planCreate(c *Creation) {
 		Action: model.ActionCreate, Summary: "create " + t.Label(), Changes: c.Changes, Needs: needs, Effects: []model.Effect{{Kind: model.Create}},
 		Calls: []pve.Call{{Method: http.MethodPost, Path: pve.Path("nodes", node, g.Type), Params: c.Params}},
 	})
+}
+
+// waitsForCreation reports whether an edit must be left to an update after the creation.
+func (b *Builder) waitsForCreation(c *Creation, e Edit, all []Edit) bool {
+	// PVE checks the privilege for tags before the guest has joined the pool that may grant it.
+	if e.Key == "tags" && len(c.ACLPaths) > 1 && !b.in.Root {
+		mayTag, err := b.Answers.HasPrivilege(c.ACLPaths[0], e.Privilege)
+		return b.Require("tags", err) && !mayTag
+	}
+	waits := b.in.Rules.WaitsForCreation
+	return waits != nil && waits(b, c, e, all)
 }

@@ -73,7 +73,7 @@ func (b *Builder) writeConfig(op model.Op, edits ...Edit) {
 		if g.Traits.WritesVolumesInTask && volume.IsSlot(e.Key) {
 			method = http.MethodPost // work on a storage may outlast a request
 		}
-		op.Needs = append(op.Needs, model.Need{Option: b.Task.Path(e.Key), Privilege: e.Privilege})
+		op.Needs = append(op.Needs, b.editNeeds(e, false)...)
 	}
 	if sideEffects := b.in.Rules.SideEffects; sideEffects != nil {
 		edits = slices.Concat(edits, sideEffects(b, edits))

@@ -21,6 +21,8 @@ type Rules struct {
 	Hot func(c Change, byRow bool) bool
 	// RootOnly returns the way round if a change needs root@pam for a reason that no row can state.
 	RootOnly func(key, before, after string, config func(key string) string) string
+	// Needs returns the privileges for an edit, given those that any type of guest would need. It must be set.
+	Needs func(g *model.State, e Edit, atCreation bool, common []model.Need) []model.Need
 	// Editors plan the keys that cannot be compared as text. They return false if there is nothing to write.
 	Editors map[string]func(*Builder, *task.Setting) (Edit, bool)
 
@@ -37,7 +39,7 @@ type Rules struct {
 	CreateFrom string
 	// BeforeCreate checks a creation, and may add parameters to it.
 	BeforeCreate func(*Builder, *Creation)
-	// WaitsForCreation reports whether an edit must be left to an update after the creation. It must be set.
+	// WaitsForCreation reports whether an edit must be left to an update after the creation.
 	WaitsForCreation func(b *Builder, c *Creation, e Edit, all []Edit) bool
 	// CreationDefaults returns the keys that PVE fills in unless the creation has them. It must be set.
 	CreationDefaults func(*model.State) map[string]string

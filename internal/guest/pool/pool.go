@@ -76,9 +76,15 @@ func (Aspect) Plan(b *plan.Builder) {
 	} else if want != "" {
 		calls = append(calls, call(want, pve.Params{}))
 	}
+	needs := []model.Need{{Option: "pool", Privilege: "VM.Allocate|Permissions.Modify"}}
+	for _, pool := range []string{have, want} {
+		if pool != "" {
+			needs = append(needs, model.Need{Option: "pool", Privilege: "Pool.Allocate", Paths: []string{"/pool/" + pool}})
+		}
+	}
 	b.Add(model.Op{
 		Action: model.ActionUpdate, Summary: "update pool", Changes: []idem.Change{{Path: "pool", Before: have, After: want}},
-		Calls: calls, Needs: []model.Need{{Option: "pool", Privilege: "Pool.Allocate"}},
+		Calls: calls, Needs: needs,
 		Effects: []model.Effect{{Kind: model.SetOutside, Key: "pool", Value: want}},
 	})
 }
@@ -106,7 +112,7 @@ func (Aspect) MayBeNamesake(b *plan.Builder) bool {
 
 // mayDestroyOnlyIn reports whether the login's VM.Allocate comes from one pool alone, so that PVE keeps it from other guests.
 func mayDestroyOnlyIn(answers *cluster.Answers, pool string) bool {
-	byPath, err := cluster.Reply[map[string]cluster.Privileges](cluster.Settings, "/access/permissions", nil).Ask(answers)
+	byPath, err := cluster.AllPrivileges().Ask(answers)
 	return err == nil && !slices.ContainsFunc(idem.Keys(byPath), func(path string) bool {
 		reachesOthers := path == "/vms" || path == "/pool" || strings.HasPrefix(path, "/pool/") && path != "/pool/"+pool
 		return reachesOthers && byPath[path].Has("VM.Allocate")

@@ -1,0 +1,105 @@
+package exec
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"idem.pve/internal/cluster"
+	"idem.pve/internal/guest/model"
+	"idem.pve/internal/option"
+	"idem.pve/pkg/idem"
+)
+
+// checkPrivileges refuses a plan that the login could not finish, before the run's first write.
+func (r *run) checkPrivileges(ctx context.Context, o *Observation) {
+	if len(o.Steps) == 0 || len(r.attempts) > 0 || r.env.Client.IsRoot() || o.Guest == nil || o.Guest.Assumed {
+		return
+	}
+	var denied []model.Need
+	isAuditor := false
+	err := r.reader.Answer(ctx, o.Answers, func() {
+		denied = slices.DeleteFunc(r.needs(o), func(need model.Need) bool { return !o.Answers.Denies(need) })
+		isAuditor = len(denied) > 0 && mayOnlyAudit(o)
+	})
+	if err != nil || len(denied) == 0 { // what cannot be read is left for the writes to find out
+		return
+	}
+	var problems option.Problems
+	for _, refusal := range refusals(denied) {
+		if r.env.Check && isAuditor { // such a login is there to watch for drift
+			o.Warnings = append(o.Warnings, refusal.Error())
+		} else {
+			problems.Add(refusal)
+		}
+	}
+	problems.Add(o.Err)
+	o.Err = problems.Err()
+}
+
+// needs returns the privileges that a plan takes, each with its paths. It leaves out those whose path only the apply can know.
+func (r *run) needs(o *Observation) []model.Need {
+	var needs []model.Need
+	guestPaths := []string{cluster.GuestACL(o.Guest.VMID)}
+	for _, op := range o.Steps {
+		for _, need := range op.Needs {
+			for _, path := range need.Paths {
+				// A step names a pool to put the guest into it, and from then on the pool's grants count for the guest.
+				if strings.HasPrefix(path, "/pool/") && !slices.Contains(guestPaths, path) {
+					guestPaths = slices.Concat(guestPaths, []string{path})
+				}
+			}
+			if len(need.Paths) == 0 && strings.HasPrefix(need.Privilege, "VM.") {
+				need.Paths = guestPaths
+			}
+			needs = append(needs, need)
+		}
+	}
+	if r.task.Args.Bool("wait_for_ip") && o.Guest.Type == cluster.QEMU && o.Guest.IsUp() {
+		needs = append(needs, model.Need{Option: "wait_for_ip", Privilege: agentPrivilege(o.Answers), Paths: guestPaths})
+	}
+	return slices.DeleteFunc(needs, func(need model.Need) bool {
+		return slices.ContainsFunc(need.Paths, func(path string) bool { return path == "/storage/" || strings.Contains(path, option.Unknown) })
+	})
+}
+
+// agentPrivilege returns what it takes to ask a VM's guest agent for its addresses.
+func agentPrivilege(answers *cluster.Answers) string {
+	const before9, since9 = "VM.Monitor", "VM.GuestAgent.Audit|VM.GuestAgent.Unrestricted"
+	switch version, err := cluster.Version().Ask(answers); {
+	case err != nil:
+		return since9 + "|" + before9
+	case version.AtLeast("9.0"):
+		return since9
+	}
+	return before9
+}
+
+// mayOnlyAudit reports whether the login may see the guest and change nothing about it.
+func mayOnlyAudit(o *Observation) bool {
+	held, _ := cluster.PrivilegesOn(cluster.GuestACL(o.Guest.VMID)).Ask(o.Answers)
+	return held.Has("VM.Audit") && !slices.ContainsFunc(idem.Keys(held), func(name string) bool { return !strings.HasSuffix(name, ".Audit") })
+}
+
+// refusals returns one error for each privilege and path, under the first option that needs it.
+func refusals(denied []model.Need) []*option.Error {
+	var firsts []model.Need
+	options := map[string][]string{}
+	for _, need := range denied {
+		key := need.String()
+		if options[key] == nil {
+			firsts = append(firsts, need)
+		}
+		if !slices.Contains(options[key], need.Option) {
+			options[key] = append(options[key], need.Option)
+		}
+	}
+	errs := make([]*option.Error, len(firsts))
+	for i, need := range firsts {
+		errs[i] = &option.Error{Path: need.Option, Text: need.Refusal()}
+		if others := options[need.String()][1:]; len(others) > 0 {
+			errs[i].Text += " (it is also needed for " + strings.Join(others, ", ") + ")"
+		}
+	}
+	return errs
+}
