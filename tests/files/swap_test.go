@@ -51,13 +51,14 @@ func TestASwapLeavesTheFileOfAForkThatOvertookIt(t *testing.T) {
 	b.Intercept(func(r pvesim.Request) pvesim.Fault {
 		if downloads(r, "idem-spare") {
 			spared.Store(true)
-		} else if spared.Load() && r.Params.Get("path") == "/vms" && !overtaken.Swap(true) { // the search for the old file's users
+		} else if spared.Load() && r.Path == "/cluster/resources" && !overtaken.Swap(true) { // the search for the old file's users
 			assert.Equal(t, "delete download delete", actions(b.Send(b.file(b.elsewhere(task)), false)))
 		}
 		return pvesim.None
 	})
 	r := b.Send(b.file(task), false)
 	assert.False(t, r.Failed(), r.Text("msg"))
+	assert.True(t, overtaken.Load())
 	assert.Equal(t, "download", actions(r))
 	b.holds(toolsISO, blob(2))
 	b.settled(task)

@@ -95,6 +95,11 @@ func (ops Ops) Write(key string) bool {
 	return slices.ContainsFunc(ops, func(op *Op) bool { return op.Writes(key) })
 }
 
+// Affect reports whether one of the ops has an effect of a kind on a config key.
+func (ops Ops) Affect(kind Kind, key string) bool {
+	return slices.ContainsFunc(ops.Effects(kind), func(e Effect) bool { return e.Key == key })
+}
+
 // Effects returns the effects of one kind.
 func (ops Ops) Effects(kind Kind) []Effect {
 	var effects []Effect

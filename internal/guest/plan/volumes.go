@@ -181,8 +181,8 @@ func (b *Builder) alterSlot(w volume.Want) Edit {
 		e.Kind = model.Revert
 	case pending && !b.mayStayPending(w.Slot):
 		e.Changes = row.FieldChanges(path, current, wanted) // a write failed half way, so its volume is sent again
-	case len(e.Changes) == 0 && w.Size != 0 && oldSize != "" && oldSize != have.Props["size"]:
-		// The volume grew after this edit was written, which would bring the old size back into the config.
+	case len(e.Changes) == 0 && b.History().Affect(model.Resize, w.Slot) && oldSize != "" && oldSize != have.Props["size"]:
+		// This run grew the volume after the pending edit was written, which would bring the old size back into the config.
 		e.Changes = []idem.Change{{Path: path + ".size", Before: oldSize + " (pending)", After: have.Props["size"]}}
 	}
 	for i := range e.Changes {
