@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"idem.pve/pkg/pve"
@@ -35,6 +34,9 @@ func (g Guest) LockedMessage() string {
 func (g Guest) unlockHint() string {
 	if g.IsHibernated() {
 		return "it is hibernated, so first wake it with `state: started`"
+	}
+	if g.Lock == restoreLock {
+		return fmt.Sprintf("unless a task is at work on it, a restore has failed, so restore it again or remove it with `qm destroy %d`", g.VMID)
 	}
 	tool := map[string]string{QEMU: "qm", LXC: "pct"}[g.Type]
 	hint := fmt.Sprintf("unless a task is at work on it, run `%s unlock %d` on %s", tool, g.VMID, g.Node)
@@ -81,7 +83,7 @@ func (r *Reader) AwaitUnlock(ctx context.Context, g Guest) error {
 		if err != nil && pve.KindOf(err) != pve.NotFound {
 			return false, err
 		}
-		if g.Lock = config.Current["lock"]; g.Lock == "" || g.IsHibernated() {
+		if g.Lock = config.lockOrRestore(); g.Lock == "" || g.IsHibernated() {
 			return true, nil
 		}
 		tasks, err := r.RunningTasks(ctx, g.Node)
@@ -106,27 +108,4 @@ func (r *Reader) AwaitUnlock(ctx context.Context, g Guest) error {
 		return &StaleLockError{guest: g, tasksHidden: !seesAllTasks}
 	}
 	return err
-}
-
-// PossibleRestores returns the guests of a listing that may be being restored. Such a guest has no name meanwhile,
-// like any that is being made, so only a creation or a clone whose task the login sees is ruled out.
-func (r *Reader) PossibleRestores(ctx context.Context, l *Listing) ([]Guest, error) {
-	var guests []Guest
-	running := map[string][]pve.UPID{}
-	for _, g := range l.Named("") {
-		if g.Lock != "create" || slices.Contains(l.unread, g) {
-			continue
-		}
-		if running[g.Node] == nil {
-			var err error
-			if running[g.Node], err = r.RunningTasks(ctx, g.Node); err != nil {
-				return nil, err
-			}
-		}
-		holders := slices.DeleteFunc(slices.Clone(running[g.Node]), func(task pve.UPID) bool { return !mayHoldLock(task, g) })
-		if len(holders) == 0 || slices.ContainsFunc(holders, func(task pve.UPID) bool { return strings.HasSuffix(task.Type(), "restore") }) {
-			guests = append(guests, g)
-		}
-	}
-	return guests, nil
 }

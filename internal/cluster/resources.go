@@ -22,6 +22,8 @@ type Guest struct {
 	HA     bool
 	// PauseKnown says that QEMU was asked for Status. If not, a paused VM may show as running.
 	PauseKnown bool
+
+	looksRestoring bool // see restoreLock
 }
 
 // Power is whether a guest runs.
@@ -70,7 +72,7 @@ type Resources struct {
 
 // listed is a guest or node in any of PVE's lists.
 type listed struct {
-	Type, Node, Name, Status, QMPStatus, Lock, Pool, HAState, VMID pve.Text
+	Type, Node, Name, Status, QMPStatus, Lock, Pool, HAState, VMID, MaxMem pve.Text
 }
 
 func (l listed) guest() Guest {
@@ -153,6 +155,7 @@ func ReadGuests(ctx context.Context, client *pve.Client, node, guestType string,
 		if g.Name == fmt.Sprintf("VM %d", g.VMID) || g.Lock != "" && g.Name == fmt.Sprintf("CT%d", g.VMID) {
 			g.Name = ""
 		}
+		g.looksRestoring = g.Name == "" && guestType == QEMU && pve.Size(row.MaxMem.Int64()) == restoreMemory
 		guests[i] = g
 	}
 	return guests, nil
