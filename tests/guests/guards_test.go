@@ -139,11 +139,11 @@ func TestNoGuestIsShutDownThatCannotStartAgain(t *testing.T) {
 		},
 		"a VM that would leave its snippet behind": {
 			sim: threeNodes, given: lines{"vm 100"}, setup: hookOnOneNode,
-			task: `vm: {vmid: 100, node: pve2, allow: [migrate]}`, missing: lines{"local:snippets/hook is not on node pve2"},
+			task: `vm: {vmid: 100, node: pve2, migrate: true}`, missing: lines{"local:snippets/hook is not on node pve2"},
 		},
 		"a container that would leave its snippet behind": {
 			sim: threeNodes, given: ct, setup: hookOnOneNode,
-			task: `container: {vmid: 100, node: pve2, allow: [migrate, restart]}`, missing: lines{"local:snippets/hook is not on node pve2"},
+			task: `container: {vmid: 100, node: pve2, migrate: true, allow: [restart]}`, missing: lines{"local:snippets/hook is not on node pve2"},
 		},
 	})
 }
