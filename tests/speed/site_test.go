@@ -39,8 +39,8 @@ func load(t *testing.T, c *moduletest.Cluster, text string) *job.Job {
 	return j
 }
 
-// plan returns how many of the tasks would change something.
-func plan(t *testing.T, c *moduletest.Cluster, tasks ...string) (changes int) {
+// newSite also forgets the requests so far.
+func newSite(t *testing.T, c *moduletest.Cluster, tasks []string) *site.Site {
 	t.Helper()
 	c.ResetRequests()
 	entries := make([]site.Entry, len(tasks))
@@ -49,7 +49,13 @@ func plan(t *testing.T, c *moduletest.Cluster, tasks ...string) (changes int) {
 	}
 	s, err := site.New(entries)
 	require.NoError(t, err)
-	outcomes, err := s.Plan(t.Context(), site.Options{Parallel: site.DefaultParallel})
+	return s
+}
+
+// plan returns how many of the tasks would change something.
+func plan(t *testing.T, c *moduletest.Cluster, tasks ...string) (changes int) {
+	t.Helper()
+	outcomes, err := newSite(t, c, tasks).Plan(t.Context(), site.Options{Parallel: site.DefaultParallel})
 	require.NoError(t, err)
 	for _, outcome := range outcomes {
 		require.Empty(t, outcome.Failure+outcome.Skipped)
@@ -121,7 +127,7 @@ func TestAPlanThatRemovesGuestsScansTheOthersOnce(t *testing.T) {
 	c := populated(t, pvesim.Options{Nodes: 1}, guests)
 	require.Equal(t, guests, plan(t, c, numbered(guests, "vm: {name: g%d, state: absent}")...))
 	// PVE has no record of who uses a volume, so each config is read for its own entry and for one scan.
-	assert.Subset(t, tally(c), map[string]int{"resources": 2, "pending": 2 * guests})
+	assert.Subset(t, tally(c), map[string]int{"resources": 1, "pending": 2 * guests})
 }
 
 func TestAListingFromBeforeAWriteIsNotHandedOn(t *testing.T) {
