@@ -23,6 +23,8 @@ const (
 	Settings Subject = "settings"
 	// Activity is the subject of what any write may change, such as the lists of guests.
 	Activity Subject = "activity"
+	// notCached is the subject of what differs from task to task.
+	notCached Subject = ""
 )
 
 // AboutGuest is the subject of a reading that only a write to that guest changes.
@@ -52,6 +54,9 @@ func (c *Cache) ForgetAll() {
 
 // recall returns the reading with the key, and calls read if there is none. Callers at the same time share one call.
 func (c *Cache) recall(about Subject, key string, read func() (any, error)) (any, error) {
+	if about == notCached {
+		return read()
+	}
 	c.mu.Lock()
 	if c.readings == nil {
 		c.readings = map[Subject]map[string]*reading{}

@@ -62,6 +62,8 @@ var ErrUnanswered = errors.New("not read yet")
 type Answers struct {
 	known map[string]answer
 	open  map[string]func(context.Context, *Reader) (any, error)
+
+	forecast Forecast // that of the Reader that answers
 }
 
 type answer struct {
@@ -83,6 +85,7 @@ func (a *Answers) Incomplete() bool { return len(a.open) > 0 }
 // Answer calls think, reads the facts that it asked for, and calls it again, until it asks for nothing new.
 // Only the outcome of the last call counts.
 func (r *Reader) Answer(ctx context.Context, a *Answers, think func()) error {
+	a.forecast = r.Forecast
 	for think(); a.Incomplete(); think() {
 		keys := idem.Keys(a.open)
 		answers := make([]answer, len(keys))

@@ -20,6 +20,8 @@ type Reader struct {
 	Timeout time.Duration // the user's limit for a wait; 0 if there is none
 	// Bulk says that many guests are read and none is written to, so one list of a node serves for their power states.
 	Bulk bool
+	// Forecast is laid over the guests and files that are read. Only the preview of a site has one.
+	Forecast Forecast
 }
 
 // A Search names a guest of one type, by VMID or else by name.
@@ -44,11 +46,14 @@ func ParseRef(ref string) (name string, vmid int) {
 type Found struct {
 	Guest
 	Config
+
+	isPredicted bool   // a Forecast has made or changed it
+	reading     *Found // what the prediction started from
 }
 
 func newFound(g Guest, config Config) *Found {
 	g.Name, g.Lock = config.GuestName(), config.Current["lock"]
-	return &Found{g, config}
+	return &Found{Guest: g, Config: config}
 }
 
 // A SearchResult is the guest that a search found, and the lists that it was looked for in.
@@ -70,15 +75,17 @@ func (r *Reader) Find(ctx context.Context, s Search) (SearchResult, error) {
 		r.Cache.Forget()
 		result, err = find(ctx, s)
 	}
+	result.Guest = r.Forecast.guest(s, result.Guest)
 	return result, err
 }
 
 // FinishedGuest is the guest that a reference names, or nil. If it is still being made or moved, that is waited for.
 // node tells namesakes apart.
 func FinishedGuest(guestType, ref, node string) Fact[*Found] {
-	return Fact[*Found]{fmt.Sprintf("guest %s %s %s", guestType, ref, node), Activity, func(ctx context.Context, r *Reader) (*Found, error) {
-		name, vmid := ParseRef(ref)
-		result, err := r.Find(ctx, Search{Type: guestType, Name: name, VMID: vmid, Node: node})
+	s := Search{Type: guestType, Node: node}
+	s.Name, s.VMID = ParseRef(ref)
+	live := Fact[*Found]{fmt.Sprintf("guest %s %s %s", guestType, ref, node), Activity, func(ctx context.Context, r *Reader) (*Found, error) {
+		result, err := r.Find(ctx, s)
 		if err != nil || result.Guest == nil || !result.Guest.InFlight() {
 			return result.Guest, err
 		}
@@ -87,6 +94,7 @@ func FinishedGuest(guestType, ref, node string) Fact[*Found] {
 		}
 		return r.ReadGuest(ctx, result.Guest.Guest)
 	}}
+	return withForecast(live, func(f Forecast, g *Found, err error) (*Found, error) { return f.guest(s, g), err })
 }
 
 func (r *Reader) findByVMID(ctx context.Context, s Search) (SearchResult, error) {

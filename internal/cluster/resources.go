@@ -23,7 +23,8 @@ type Guest struct {
 	// PauseKnown says that QEMU was asked for Status. If not, a paused VM may show as running.
 	PauseKnown bool
 
-	looksRestoring bool // see restoreLock
+	looksRestoring bool   // see restoreLock
+	nodeNow        string // where the guest is, if Node is where a Forecast has it migrated to
 }
 
 // Power is whether a guest runs.
@@ -40,7 +41,7 @@ func (g Guest) IsUp() bool { return g.Status == Running || g.Status == Paused }
 
 // Path returns the API path of the guest, or of something under it.
 func (g Guest) Path(under ...any) string {
-	return pve.Path(append([]any{"nodes", g.Node, g.Type, g.VMID}, under...)...)
+	return pve.Path(append([]any{"nodes", cmp.Or(g.nodeNow, g.Node), g.Type, g.VMID}, under...)...)
 }
 
 // Noun is what people call a type of guest.

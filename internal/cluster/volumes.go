@@ -17,10 +17,16 @@ type VolumeInfo struct {
 // Volume is what the storage on a node tells of a volume.
 func Volume(node string, id pve.VolumeID) Fact[VolumeInfo] {
 	path := pve.Path("nodes", node, "storage", id.Storage(), "content", string(id))
-	return Fact[VolumeInfo]{path, AboutVolume(id), func(ctx context.Context, r *Reader) (VolumeInfo, error) {
+	live := Fact[VolumeInfo]{path, AboutVolume(id), func(ctx context.Context, r *Reader) (VolumeInfo, error) {
 		info, err := get[struct{ Size, Path pve.Text }](ctx, r.Client, path, nil)
 		return VolumeInfo{pve.Size(info.Size.Int64()), string(info.Path)}, err
 	}}
+	return withForecast(live, func(f Forecast, info VolumeInfo, err error) (VolumeInfo, error) {
+		if f.storesFile(node, id) {
+			return VolumeInfo{}, nil // the size of the disk inside an image shows only once it is stored
+		}
+		return info, err
+	})
 }
 
 // A Content is one row of a storage's content listing.
@@ -81,6 +87,9 @@ func (a *Answers) Owner(node string, id pve.VolumeID) (vmid int, sure bool) {
 
 // Lacks reports whether a file or volume is surely not to be had on a node.
 func (a *Answers) Lacks(node string, id pve.VolumeID) bool {
+	if a.forecast.storesFile(node, id) {
+		return false
+	}
 	content := fileContent(id)
 	contents, err := ContentsOf(node, id.Storage(), content).Ask(a)
 	if _, listed := contents[withoutBase(id)]; listed || errors.Is(err, ErrUnanswered) || pve.KindOf(err) == pve.Denied {

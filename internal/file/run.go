@@ -121,9 +121,9 @@ func (r *run) result(ctx context.Context, last state, steps []idem.Step, err err
 			}
 		}
 	}
-	return module.Result{
-		Subject: "file " + t.subject(), Steps: steps, Warnings: *r.warnings, Facts: facts, Links: r.resolvedLinks(ctx, last.volume),
-	}, err
+	result := module.Result{Subject: "file " + t.subject(), Steps: steps, Warnings: *r.warnings, Facts: facts}
+	r.addSitePlan(ctx, &result, last.volume)
+	return result, err
 }
 
 // warnings are a run's warnings, each once.

@@ -291,20 +291,22 @@ func (t *task) Links() module.Links {
 	return links
 }
 
-// resolvedLinks tells the plan of a site which file the task has turned out to mean, or nil if that is not known.
-func (r *run) resolvedLinks(ctx context.Context, volume pve.VolumeID) *module.Links {
+// addSitePlan tells the plan of a site which file the task has turned out to mean, and where it will be stored.
+func (r *run) addSitePlan(ctx context.Context, result *module.Result, volume pve.VolumeID) {
 	if r.env.Cache == nil || !r.env.Check || volume == "" || volume == option.Unknown {
-		return nil
+		return
 	}
 	node := r.task.node
 	storages, err := cluster.StoragesOn(node).Read(ctx, r.storage.reader)
 	if err != nil {
-		return nil
+		return
 	}
 	links, id := r.task.Links(), module.File(volume)
 	links.Manages, links.Provides = []module.Link{id.OnNode(node)}, []module.Link{id, module.BaseName(fileName(volume))}
 	if storages[r.task.storage].Shared {
-		links.Manages[0] = id
+		links.Manages[0], node = id, ""
 	}
-	return &links
+	if result.Links = &links; !r.task.absent && len(result.Steps) > 0 {
+		result.Prediction = cluster.PredictFile(node, volume)
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"idem.pve/internal/cluster"
 	"idem.pve/internal/guest/exec"
+	"idem.pve/internal/guest/model"
 	"idem.pve/internal/guest/plan"
 	"idem.pve/internal/guest/task"
 	"idem.pve/internal/module"
@@ -64,9 +65,22 @@ func (t *boundTask) Run(ctx context.Context, env *module.Env) (module.Result, er
 	result := module.Result{Steps: out.Steps, Warnings: out.Warnings}
 	result.Subject, result.Facts = t.describe(out, err)
 	if o := out.Observation; env.Check && env.Cache != nil && o != nil && o.Err == nil {
-		result.Links = t.plannedLinks(o)
+		result.Links, result.Prediction = t.plannedLinks(o), t.prediction(o)
 	}
 	return result, err
+}
+
+// prediction returns the guest that a preview leads to, if it differs from the one found and is more than a guess.
+func (t *boundTask) prediction(o *exec.Observation) *cluster.Prediction {
+	g := o.Guest
+	if len(o.Steps) == 0 || g == nil || g.Assumed || g.Status == model.Absent {
+		return nil
+	}
+	guest := g.Guest
+	if o.Found == nil {
+		guest.VMID = t.VMID // only the apply knows a VMID that the task does not give
+	}
+	return cluster.PredictGuest(o.Found, guest, g.Config)
 }
 
 // Exists reports whether there is a guest of the kind with the given name or VMID.

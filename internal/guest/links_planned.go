@@ -14,7 +14,7 @@ import (
 
 // plannedLinks returns the task's links as its plan shows them: by every name of the guest, with what it has and loses.
 func (t *boundTask) plannedLinks(o *exec.Observation) *module.Links {
-	g, vmid, name := model.Existing(t.Traits, o.Found, o.Answers), t.VMID, t.Name
+	g, vmid, name := model.Existing(t.Traits, o.Found.Reading(), o.Answers), t.VMID, t.Name
 	if g != nil {
 		vmid, name = g.VMID, cmp.Or(name, g.Name)
 	}
@@ -81,7 +81,7 @@ func (t *boundTask) forbidRefills(links *module.Links, o *exec.Observation) {
 		}
 		ref, slot, guestType := w.TakeFrom.Guest, w.TakeFrom.Slot, t.TypeWithSlot(w.TakeFrom.Slot)
 		if o.Guest != nil {
-			if source, _ := cluster.FinishedGuest(guestType, ref, o.Guest.Node).Ask(o.Answers); source != nil {
+			if source, _ := cluster.FinishedGuest(guestType, ref, o.Guest.Node).Ask(o.Answers); source.Reading() != nil {
 				ref = strconv.Itoa(source.VMID)
 			}
 		}

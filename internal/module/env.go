@@ -18,6 +18,8 @@ type Env struct {
 	Check  bool
 	Diff   bool           // the changes will be shown, so they are worth an extra read
 	Cache  *cluster.Cache // shared by the tasks of a site; nil for a task on its own
+	// Forecast is, in the preview of a site, what the entries that the task waits for will have made.
+	Forecast cluster.Forecast
 
 	// OnStep, if set, is told of each step before it is taken.
 	OnStep func(idem.Step)
@@ -27,7 +29,9 @@ type Env struct {
 
 // Reader returns what the task reads the cluster with. Call it once, as without a shared cache each call starts a new one.
 func (e *Env) Reader() *cluster.Reader {
-	return &cluster.Reader{Client: e.Client, Cache: cmp.Or(e.Cache, &cluster.Cache{}), Timeout: e.Timeout(0), Bulk: e.Cache != nil && e.Check}
+	return &cluster.Reader{
+		Client: e.Client, Cache: cmp.Or(e.Cache, &cluster.Cache{}), Timeout: e.Timeout(0), Bulk: e.Cache != nil && e.Check, Forecast: e.Forecast,
+	}
 }
 
 // Timeout returns how long one of PVE's tasks may take, or fallback if the user set no limit.

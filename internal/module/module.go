@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/option"
 	"idem.pve/pkg/idem"
 )
@@ -61,6 +62,8 @@ type Result struct {
 	Warnings []string
 	Facts    map[string]any // one value for each of the module's Returns
 	Links    *Links         // in the plan of a site, the task's links as the cluster shows them; nil if it showed nothing
+	// Prediction is, in the plan of a site, what the task will make or change for later entries to build on; often nil.
+	Prediction *cluster.Prediction
 }
 
 // A Spec is the arguments that describe a live resource.

@@ -60,12 +60,16 @@ func (s story) cluster(t *testing.T) *moduletest.Cluster {
 	return c
 }
 
+func load(c *moduletest.Cluster, entries []string) (*site.Site, error) {
+	specs, err := spec.Read(strings.NewReader("- "+strings.Join(entries, "\n- ")), "site.yml", ".", registry.Resources)
+	require.NoError(c.T, err)
+	return site.Load(specs, option.Input{Getenv: func(name string) string { return c.Login[name] }}, true)
+}
+
 // converge applies the entries one at a time, so that only their links can change their order.
 func converge(c *moduletest.Cluster, entries []string) (outcomes []site.Outcome, failures string) {
 	c.ResetRequests()
-	specs, err := spec.Read(strings.NewReader("- "+strings.Join(entries, "\n- ")), "site.yml", ".", registry.Resources)
-	require.NoError(c.T, err)
-	s, err := site.Load(specs, option.Input{Getenv: func(name string) string { return c.Login[name] }}, true)
+	s, err := load(c, entries)
 	if err != nil {
 		return nil, err.Error()
 	}

@@ -14,6 +14,7 @@ type graph struct {
 	before, after [][]int // for each entry, those that it waits for, and those that wait for it
 	users         [][]int // for each entry, those that refer to something that it takes away
 	order         []int
+	position      []int // of each entry in order
 }
 
 // anyAddress is for looking beyond an entry's own address, since two addresses may be nodes of one cluster.
@@ -112,6 +113,7 @@ func (s *Site) buildGraph() *graph {
 // sort fills in the order, or returns the members of a cycle.
 func (g *graph) sort() []int {
 	started, ended := make([]bool, len(g.before)), make([]bool, len(g.before))
+	g.position = make([]int, len(g.before))
 	var trail []int
 	var visit func(i int) []int
 	visit = func(i int) []int {
@@ -127,6 +129,7 @@ func (g *graph) sort() []int {
 				return cycle
 			}
 		}
+		g.position[i] = len(g.order)
 		ended[i], trail, g.order = true, trail[:len(trail)-1], append(g.order, i)
 		return nil
 	}

@@ -96,42 +96,6 @@ func (s *Site) applyEnv(i int, opt Options) module.Env {
 	return env
 }
 
-func (s *Site) plan(ctx context.Context, all *connections, opt Options, diff bool) []Outcome {
-	plans := s.inOrder(opt.Parallel, nil, func(i int, _ []Outcome) Outcome {
-		return s.runEntry(ctx, i, all.byEntry[i], module.Env{Check: true, Diff: diff})
-	})
-	s.rearrange(plans)
-	// A removal is refused while other guests use the volume. But their entries run first, and may end that use.
-	mayChange := func(user int) bool { return plans[user].Changes() || plans[user].Failed() }
-	for _, i := range s.order {
-		if plan := &plans[i]; breaksOnlyMounts(plan.Cause) && slices.ContainsFunc(s.users[i], mayChange) {
-			plan.Warnings = append(plan.Warnings, "it will be refused unless the entries before it change this: "+plan.Failure)
-			plan.Failure, plan.Faults, plan.Cause, plan.Deferred = "", nil, nil, true
-		}
-	}
-	return plans
-}
-
-func breaksOnlyMounts(err error) bool {
-	harm, ok := errors.AsType[*idem.HazardError](err)
-	return ok && !slices.ContainsFunc(harm.Hazards, func(h idem.Hazard) bool { return h.Name != "break_mounts" })
-}
-
-// rearrange orders the entries anew by what their plans have learnt from the cluster: which name goes with which VMID,
-// who uses a volume, and what each entry takes away. The plans that then conflict become failures.
-func (s *Site) rearrange(plans []Outcome) {
-	for i := range plans {
-		if plans[i].Links != nil {
-			s.links[i], plans[i].Links = *plans[i].Links, nil
-		}
-	}
-	for i, err := range s.arrange(true) {
-		if err != nil {
-			plans[i] = Outcome{Report: s.entries[i].Fail(err), Entry: &s.entries[i]}
-		}
-	}
-}
-
 func (s *Site) runEntry(ctx context.Context, i int, c *connection, env module.Env) Outcome {
 	switch {
 	case ctx.Err() != nil:

@@ -80,6 +80,9 @@ func (o *Observation) configMayBeStale() bool { return !o.Answers.Empty() }
 // mustReread reports whether the last observation may show a state that the guest was never in.
 func (r *run) mustReread(ctx context.Context) bool {
 	o, g := r.observation, r.observation.Found.Guest
+	if o.Found != o.Found.Reading() { // PVE knows nothing of a prediction
+		return false
+	}
 	if o.Err != nil && o.configMayBeStale() {
 		// A handover takes the volume from one config before it puts it in the other. If the wait fails, the refusal stands.
 		_ = r.reader.AwaitTasks(ctx, g.Node, func(task pve.UPID) bool { return cluster.IsHandover(task) && cluster.WritesTo(task, g.VMID) })

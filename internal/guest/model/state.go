@@ -23,7 +23,7 @@ type State struct {
 	// Answers has what the config does not tell, such as the snapshots.
 	Answers *cluster.Answers
 
-	// Observed is the guest as it was read, before any prediction. It is nil if the guest does not exist yet.
+	// Observed is the guest as the plan found it, or nil. In a site's preview that includes what earlier entries will do.
 	Observed *cluster.Found
 	// CopiedFrom is the source of a clone that does not exist yet.
 	CopiedFrom *cluster.Found
@@ -53,7 +53,7 @@ func (s *State) Copy() *State {
 }
 
 // Exists reports whether PVE has the guest already.
-func (s *State) Exists() bool { return s.Observed != nil }
+func (s *State) Exists() bool { return s.Observed.Reading() != nil }
 
 func (s *State) IsTemplate() bool  { return s.Current["template"] == "1" }
 func (s *State) IsProtected() bool { return s.Current["protection"] == "1" }

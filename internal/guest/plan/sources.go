@@ -28,6 +28,8 @@ func (b *Builder) volumeToAttach(w volume.Want) pve.VolumeID {
 			b.Missing(w.At("from"), "there is no guest %s with a volume in %s; create that first", w.From.Guest, w.From.Slot)
 		}
 		return option.Unknown
+	case v.IsFuture(): // an earlier entry of the site makes it
+		return option.Unknown
 	case v.Props["media"] == "cdrom":
 		b.Refuse(w.At("from"), "%s of %s is a CD drive; give its medium as `cdrom`", w.From.Slot, lender.Guest)
 	case lender.Node != node && node != "":
@@ -53,7 +55,7 @@ func (b *Builder) otherGuestsSlot(path string, ref volume.Ref) (other *model.Sta
 	if !b.Require(path, err) || found == nil {
 		return nil, v, err == nil
 	}
-	if found.VMID == b.Guest().VMID {
+	if found.VMID != 0 && found.VMID == b.Guest().VMID {
 		b.Refuse(path+".guest", "is this very guest; name another")
 		return nil, v, false
 	}

@@ -43,7 +43,7 @@ func (b *Builder) checkNoVolumeTwice() {
 			_, v, _ := b.otherGuestsSlot(w.At("take_from"), *w.TakeFrom)
 			id = v.ID
 		}
-		if first, ok := slots[id]; ok && id.Valid() {
+		if first, ok := slots[id]; ok && id.Valid() && !(volume.Volume{ID: id}).IsFuture() {
 			b.Refuse(w.Path, "means %s, and so does %s; a volume belongs in one slot", id, first)
 		}
 		slots[id] = w.Slot

@@ -1,0 +1,114 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"idem.pve/pkg/idem"
+	"idem.pve/pkg/pve"
+)
+
+// A Forecast is what the entries of a site that a preview waits for will have made, in their order.
+// A Reader lays it over what it reads, so that the preview sees the cluster that its apply will find.
+type Forecast []Prediction
+
+// A Prediction is what one task is going to make or change: a guest or a file.
+type Prediction struct {
+	before, after *Found // before is nil for a new guest
+
+	file pve.VolumeID
+	node string // "" if every node will have the file
+}
+
+// PredictGuest says that a task will turn a guest, or nil, into another.
+func PredictGuest(before *Found, after Guest, config Config) *Prediction {
+	return &Prediction{before: before, after: newFound(after, config)}
+}
+
+// PredictFile says that a task will store a file on a node, or for "" on all.
+func PredictFile(node string, id pve.VolumeID) *Prediction { return &Prediction{file: id, node: node} }
+
+// guest returns what a search is going to find, given what it finds now. Either may be nil.
+func (f Forecast) guest(s Search, g *Found) *Found {
+	for _, p := range f {
+		switch {
+		case p.after == nil || p.after.Type != s.Type:
+		case g != nil && p.before != nil && isSameGuest(g.Guest, p.before.Guest):
+			g = p.applyTo(g)
+		case s.matches(p.after.Guest) && (g == nil || s.prefers(p.after.Guest, g.Guest)):
+			g = p.applyTo(p.before)
+		}
+	}
+	return g
+}
+
+// isSameGuest compares by name too, as a guest that is not made yet may have no VMID.
+func isSameGuest(a, b Guest) bool { return a.VMID == b.VMID && (a.VMID != 0 || a.Name == b.Name) }
+
+func (s Search) matches(g Guest) bool {
+	if s.VMID != 0 {
+		return g.VMID == s.VMID
+	}
+	return g.Name == s.Name
+}
+
+// prefers reports whether the search's node picks a guest over its namesake.
+func (s Search) prefers(g, namesake Guest) bool {
+	return strings.EqualFold(g.Node, s.Node) && !strings.EqualFold(namesake.Node, s.Node)
+}
+
+// applyTo makes only the task's own changes to a guest, since tasks for different slots are previewed side by side.
+func (p Prediction) applyTo(g *Found) *Found {
+	if g == nil {
+		return &Found{Guest: p.after.Guest, Config: p.after.Config, isPredicted: true}
+	}
+	guest, config := g.Guest, g.Clone()
+	copyChanges(config.Current, p.before.Current, p.after.Current)
+	copyChanges(config.Pending, p.before.Pending, p.after.Pending)
+	copyChanges(config.Deletes, p.before.Deletes, p.after.Deletes)
+	if p.after.Status != p.before.Status {
+		guest.Status = p.after.Status
+	}
+	if p.after.Node != p.before.Node {
+		guest.nodeNow, guest.Node = cmp.Or(guest.nodeNow, guest.Node), p.after.Node
+	}
+	predicted := newFound(guest, config)
+	predicted.isPredicted, predicted.reading = true, g.Reading()
+	return predicted
+}
+
+func copyChanges[V comparable](into, before, after map[string]V) {
+	for _, key := range idem.Keys(before, after) {
+		old, had := before[key]
+		if value, has := after[key]; !has {
+			delete(into, key)
+		} else if !had || value != old {
+			into[key] = value
+		}
+	}
+}
+
+// Reading returns the guest as PVE has it now, without any prediction. It is nil for one that is not made yet, and for nil.
+func (f *Found) Reading() *Found {
+	if f != nil && f.isPredicted {
+		return f.reading
+	}
+	return f
+}
+
+// storesFile reports whether a file is going to be stored on a node.
+func (f Forecast) storesFile(node string, id pve.VolumeID) bool {
+	return slices.ContainsFunc(f, func(p Prediction) bool { return p.file == id && (p.node == "" || strings.EqualFold(p.node, node)) })
+}
+
+// withForecast returns a fact that is read as PVE has it, which all tasks share, and then amended for one task.
+func withForecast[T any](live Fact[T], amend func(Forecast, T, error) (T, error)) Fact[T] {
+	return Fact[T]{live.Key, notCached, func(ctx context.Context, r *Reader) (T, error) {
+		present := *r
+		present.Forecast = nil
+		value, err := live.Read(ctx, &present)
+		return amend(r.Forecast, value, err)
+	}}
+}
