@@ -38,7 +38,11 @@ func (r Review) Flaw(path, format string, args ...any) {
 // review is the last phase. It adds no step, and objects to what the others have planned.
 func (b *Builder) review() {
 	t, g, steps := b.Task, b.Guest(), b.Planned()
-	if g.Lock != "" && len(steps) > 0 && (!g.IsHibernated() || steps[0].Action != model.ActionStart) {
+	switch {
+	case g.Lock == "" || len(steps) == 0:
+	case !g.IsHibernated(): // only a preview keeps this plan
+		b.Warn("%s is locked (%s); the apply will wait for the task that holds the lock, and fail if there is none", g.Guest, g.Lock)
+	case steps[0].Action != model.ActionStart:
 		b.Missing(t.GuestOption, "%s", g.LockedMessage())
 	}
 	if g.Assumed {
