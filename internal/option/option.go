@@ -50,6 +50,7 @@ type Option struct {
 	Bare    bool            // this field is the one whose key may be left out
 	Keyed   bool            // this Bare field is still written with its key
 	Slots   []SlotRange     // the slots of a Slots collection
+	AnyText bool            // this field may hold commas, as it is encoded on its way into the string
 	Only    []string        // this field exists only in slots with these prefixes
 	Within  string          // this row of a Group is the sub-key Key of PVE's property string Within
 	Rewrite func(pve.Props) // brings other spellings of a property string to the one that Fields describe

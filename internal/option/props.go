@@ -98,7 +98,7 @@ func orEmpty(err error) any {
 // NoCommas refuses a value that would add a key to the property string that it goes into.
 func (p *Problems) NoCommas(fields Table, path string, values Values) {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if field := fields.Find(name); field != nil && field.Type.Parse != nil && !field.Local &&
+		if field := fields.Find(name); field != nil && field.Type.Parse != nil && !field.Local && !field.AnyText &&
 			strings.Contains(field.Text(values[name]), ",") {
 			p.Addf(Join(path, name), "holds a comma, which PVE would take for the start of another option; remove it")
 		}

@@ -80,7 +80,7 @@ func reviewAgent(r plan.Review) {
 
 func reviewIOMMU(r plan.Review) {
 	machine, _ := pve.ParseProps(r.Config["machine"], "type")
-	if r.Task.NamesKey("machine") && machine["viommu"] == "intel" && !strings.Contains(machine["type"], "q35") {
+	if r.Changes("machine") && machine["viommu"] == "intel" && !strings.Contains(machine["type"], "q35") {
 		r.Refuse("machine.viommu", "is intel, which needs a q35 machine; add `type: q35`, or use virtio")
 	}
 }
@@ -106,7 +106,7 @@ func memoryOf(r plan.Review) pve.Text {
 
 func reviewBalloon(r plan.Review) {
 	memory, balloon := memoryOf(r), pve.Text(r.Config["balloon"])
-	if (r.Task.NamesKey("memory") || r.Task.NamesKey("balloon")) && memory != option.Unknown && balloon.Int() > memory.Int() {
+	if (r.Changes("memory") || r.Changes("balloon")) && memory != option.Unknown && balloon.Int() > memory.Int() {
 		r.Refuse("balloon", "is %s MiB, more than the %s MiB of `memory`; lower it, or raise memory", balloon, memory)
 	}
 }

@@ -13,14 +13,14 @@ import (
 var smbiosOption = option.Option{
 	Name: "smbios1", Type: option.Props, Privilege: privHardware, Doc: "What the firmware reports about the system.", Fields: option.Table{
 		{Name: "uuid", Type: option.String, Pattern: uuidPattern, Form: "a UUID", Automatic: option.AnyValue, Same: strings.EqualFold, Doc: "The system's UUID."},
-		{Name: "manufacturer", Type: option.String, Doc: "The manufacturer."},
-		{Name: "product", Type: option.String, Doc: "The product name."},
-		{Name: "version", Type: option.String, Doc: "The version."},
-		{Name: "serial", Type: option.String, Doc: "The serial number."},
-		{Name: "sku", Type: option.String, Doc: "The SKU."},
-		{Name: "family", Type: option.String, Doc: "The product family."},
+		{Name: "manufacturer", Type: option.String, AnyText: true, Doc: "The manufacturer."},
+		{Name: "product", Type: option.String, AnyText: true, Doc: "The product name."},
+		{Name: "version", Type: option.String, AnyText: true, Doc: "The version."},
+		{Name: "serial", Type: option.String, AnyText: true, Doc: "The serial number."},
+		{Name: "sku", Type: option.String, AnyText: true, Doc: "The SKU."},
+		{Name: "family", Type: option.String, AnyText: true, Doc: "The product family."},
 		{Name: "base64", Type: option.Bool, Automatic: option.AnyValue, Implied: "0",
-			Doc: "The texts are given in base64, as one with a comma must be. If left out they are plain, and encoded where PVE needs it."},
+			Doc: "The texts are given in base64. If left out they are plain, and encoded where PVE needs it."},
 	},
 }
 
@@ -55,8 +55,13 @@ func encodeSMBIOS(want, have pve.Props) {
 }
 
 func reviewSMBIOS(r plan.Review) {
-	fields, _ := pve.ParseProps(r.Config["smbios1"], "")
-	if r.Task.Args.Sub("smbios1").Has("base64") && needsBase64(fields) {
+	const maxLength = 512
+	text, given := r.Config["smbios1"], r.Task.Args.Sub("smbios1")
+	switch fields, _ := pve.ParseProps(text, ""); {
+	case !r.Changes("smbios1"):
+	case given.Has("base64") && (needsBase64(fields) || needsBase64(r.Task.Settings["smbios1"].Fields)):
 		r.Refuse("smbios1.base64", "is given, so the texts are sent as they are, and one is not base64; leave it out to have them encoded")
+	case len(text) > maxLength:
+		r.Refuse("smbios1", "is %d characters long as PVE stores it, and PVE takes at most %d; shorten a text", len(text), maxLength)
 	}
 }

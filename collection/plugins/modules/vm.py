@@ -1146,7 +1146,7 @@ options:
     suboptions:
       base64:
         description:
-          - The texts are given in base64, as one with a comma must be. If left out they are plain, and encoded where PVE needs it.
+          - The texts are given in base64. If left out they are plain, and encoded where PVE needs it.
           - 'PVE''s default: C(false).'
         type: bool
       family:

@@ -30,6 +30,7 @@ const (
 // CommonOptions are the config keys that VMs and containers have alike.
 var CommonOptions = option.Table{
 	{Name: "description", Type: option.Text, MaxLen: 8192, Hot: option.Always, Privilege: "VM.Config.Options",
+		Pattern: `(?s)|[^0].*|0.+`, Form: "another text than 0, which PVE takes for none",
 		Doc: "Notes about the guest, which the web interface shows as Markdown; an empty text clears them."},
 	{Name: "tags", Type: option.Tags, Sep: ";", Hot: option.Always, Privilege: "VM.Config.Options",
 		Pattern: `\w[\w+.-]*`, Form: "a tag of letters, digits and _ + . -, and start with a letter, a digit or _",
