@@ -8,4 +8,5 @@ action_groups:
     - container
     - disk
     - file
+    - guest_info
     - site

@@ -1,4 +1,4 @@
-// Package cli is the command line: plan, apply and export.
+// Package cli is the command line: plan, apply, list and export.
 package cli
 
 import (
@@ -37,7 +37,12 @@ type grammar struct {
 	Apply struct {
 		Tasks tasks `embed:""`
 	} `cmd:"" help:"Make the changes."`
+	List struct {
+		Filters   filters  `embed:""`
+		Arguments []string `arg:"" optional:"" name:"key=value" help:"An option of the connection."`
+	} `cmd:"" help:"Print a table of guests."`
 	Export struct {
+		Filters   filters  `embed:""`
 		Arguments []string `arg:"" optional:"" name:"name|vmid" help:"The guest, or none for all; then key=value for the connection."`
 	} `cmd:"" help:"Print live guests as specs."`
 
@@ -59,26 +64,28 @@ type app struct {
 	json    bool
 	log     io.Writer // for requests; may be nil
 	console *console
+	warned  map[string]bool
 }
 
 // Main runs the program called name, which has the given modules, and returns its exit status.
-func Main(name string, modules ...*module.Module) int {
+func Main(name string, all ...*module.Module) int {
 	signal.Ignore(syscall.SIGPIPE) // or `apply | head` would kill the program between two steps
-	args := os.Args[1:]
+	args, modules := os.Args[1:], slices.DeleteFunc(slices.Clone(all), func(m *module.Module) bool { return m.AnsibleOnly })
 	if len(args) > 0 && len(modules) > 1 {
 		if i := slices.IndexFunc(modules, func(m *module.Module) bool { return m.Name == args[0] }); i >= 0 {
 			name, modules, args = name+" "+args[0], modules[i:i+1], args[1:]
+			all = modules
 		}
 	}
 	if len(args) == 1 && isArgumentsFile(args[0]) { // decided by hand, so that no task waits for a parser to be built
-		return ansible.Main(modules, args[0])
+		return ansible.Main(all, args[0])
 	}
-	a := &app{name: name, modules: modules, console: newConsole()}
+	a := &app{name: name, modules: modules, console: newConsole(), warned: map[string]bool{}}
 	return a.console.finish(a.run(args))
 }
 
 func isArgumentsFile(arg string) bool {
-	if slices.Contains([]string{"plan", "apply", "export", "help"}, arg) || strings.HasPrefix(arg, "-") {
+	if slices.Contains([]string{"plan", "apply", "list", "export", "help"}, arg) || strings.HasPrefix(arg, "-") {
 		return arg == "-"
 	}
 	info, err := os.Stat(arg)
@@ -115,7 +122,9 @@ func (a *app) run(args []string) int {
 func (a *app) dispatch(ctx context.Context, command string, flags *grammar) int {
 	switch command {
 	case "export":
-		return a.export(ctx, flags.Export.Arguments)
+		return a.export(ctx, flags.Export.Filters, flags.Export.Arguments)
+	case "list":
+		return a.list(ctx, flags.List.Filters, flags.List.Arguments)
 	case "apply":
 		return a.converge(ctx, flags.Apply.Tasks, mode{})
 	}

@@ -29,9 +29,9 @@ func (a *app) help(options kong.HelpOptions, ctx *kong.Context) error {
 		return err
 	}
 	out := ctx.Stdout
-	exporting := ctx.Selected() != nil && ctx.Selected().Name == "export"
+	takesNoTask := ctx.Selected() != nil && (ctx.Selected().Name == "export" || ctx.Selected().Name == "list")
 	switch {
-	case exporting:
+	case takesNoTask:
 	case len(a.modules) == 1:
 		fmt.Fprint(out, "\nOptions, in a spec or as key=value:\n")
 		listOptions(out, a.modules[0].Options, "")
@@ -43,7 +43,7 @@ func (a *app) help(options kong.HelpOptions, ctx *kong.Context) error {
 	}
 	fmt.Fprint(out, "\nOptions of the connection:\n")
 	listOptions(out, module.Connection, "")
-	if !exporting {
+	if !takesNoTask {
 		a.showExample(out)
 	}
 	return nil

@@ -39,7 +39,8 @@ func (i Interface) addresses() []netip.Addr {
 	var addresses []netip.Addr
 	for _, text := range texts {
 		text, _, _ = strings.Cut(text, "/")
-		if address, err := netip.ParseAddr(text); err == nil && !slices.Contains(addresses, address) {
+		// What follows a % is any text that the guest likes, and no routable address has it.
+		if address, err := netip.ParseAddr(text); err == nil && address.Zone() == "" && !slices.Contains(addresses, address) {
 			addresses = append(addresses, address)
 		}
 	}

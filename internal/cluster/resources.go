@@ -22,6 +22,11 @@ type Guest struct {
 	HA     bool
 	// PauseKnown says that QEMU was asked for Status. If not, a paused VM may show as running.
 	PauseKnown bool
+	// Listed is what a list tells of the guest's config. Code that has the config reads it there.
+	Listed struct {
+		Tags     string
+		Template bool
+	}
 
 	looksRestoring bool   // see restoreLock
 	nodeNow        string // where the guest is, if Node is where a Forecast has it migrated to
@@ -73,15 +78,17 @@ type Resources struct {
 
 // listed is a guest or node in any of PVE's lists.
 type listed struct {
-	Type, Node, Name, Status, QMPStatus, Lock, Pool, HAState, VMID, MaxMem pve.Text
+	Type, Node, Name, Status, QMPStatus, Lock, Pool, HAState, VMID, MaxMem, Tags, Template pve.Text
 }
 
 func (l listed) guest() Guest {
-	return Guest{
+	g := Guest{
 		Type: string(l.Type), VMID: l.VMID.Int(), Node: string(l.Node), Name: string(l.Name),
 		Status: powerOf(l.Status, l.QMPStatus), Lock: string(l.Lock), Pool: string(l.Pool),
 		HA: l.HAState != "" && l.HAState != "ignored", PauseKnown: l.QMPStatus != "",
 	}
+	g.Listed.Tags, g.Listed.Template = string(l.Tags), l.Template.Bool()
+	return g
 }
 
 // powerOf reduces PVE's and QEMU's states to running, paused and stopped.

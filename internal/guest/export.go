@@ -4,53 +4,60 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"strconv"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"idem.pve/internal/cluster"
+	"idem.pve/internal/fleet"
 	"idem.pve/internal/guest/model"
 	"idem.pve/internal/guest/task"
 	"idem.pve/internal/module"
+	"idem.pve/internal/option"
 )
 
-// exportWidth keeps an export of every guest from swamping PVE's three workers.
-const exportWidth = 4
+// Export describes the guest with the given name or VMID, or if ref is "" all of the kind that match decoded fleet.Filters.
+func (k *Kind) Export(ctx context.Context, env *module.Env, ref string, filters option.Values) (module.Exported, error) {
+	if ref != "" {
+		spec, err := k.exportOne(ctx, env, ref)
+		return module.Exported{Specs: []module.Spec{spec}}, err
+	}
+	survey, options, ofKind := fleet.NewSurvey(env), k.Options(), option.Values{"type": k.Name}
+	maps.Copy(ofKind, filters)
+	rows, err := fleet.Read(ctx, survey, ofKind, func(ctx context.Context, g *cluster.Found) (module.Spec, error) {
+		if g.InFlight() { // its config is about to change, and a plan would wait for the lock
+			survey.Warn("left out, because it is locked ("+g.Lock+"); export again when that has ended", g.Guest)
+			return module.Spec{}, nil
+		}
+		return k.exportFound(ctx, survey.Reader, options, g)
+	})
+	exported := module.Exported{Warnings: survey.Warnings(), MissedNodes: survey.MissedNodes()}
+	for _, row := range rows {
+		if row.Details.Args != nil {
+			exported.Specs = append(exported.Specs, row.Details)
+		}
+	}
+	return exported, err
+}
 
-// Export describes the guest with the given name or VMID, or all of the kind if ref is "".
-func (k *Kind) Export(ctx context.Context, env *module.Env, ref string) ([]module.Spec, error) {
-	reader, refs := env.Reader(), []string{ref}
-	if reader.Bulk = ref == ""; reader.Bulk {
-		resources, err := cluster.ClusterResources().Read(ctx, reader)
-		if err != nil {
-			return nil, err
-		}
-		refs = nil
-		for _, g := range resources.Guests {
-			if g.Type == k.Traits.Type && !g.InFlight() {
-				refs = append(refs, strconv.Itoa(g.VMID))
-			}
-		}
+func (k *Kind) exportOne(ctx context.Context, env *module.Env, ref string) (module.Spec, error) {
+	reader := env.Reader()
+	reader.Bulk = false
+	name, vmid := cluster.ParseRef(ref)
+	result, err := reader.Find(ctx, cluster.Search{Type: k.Traits.Type, Name: name, VMID: vmid})
+	if err != nil {
+		return module.Spec{}, err
 	}
-	specs := make([]module.Spec, len(refs))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(exportWidth)
-	for i, ref := range refs {
-		group.Go(func() error {
-			name, vmid := cluster.ParseRef(ref)
-			result, err := reader.Find(ctx, cluster.Search{Type: k.Traits.Type, Name: name, VMID: vmid})
-			if err != nil {
-				return err
-			}
-			if result.Guest == nil {
-				return fmt.Errorf("there is no %s %s that this login may see; check the name and VM.Audit", k.Noun(), ref)
-			}
-			g := model.Existing(k.Traits, result.Guest, cluster.NewAnswers())
-			return reader.Answer(ctx, g.Answers, func() { specs[i] = k.export(g) })
-		})
+	if result.Guest == nil {
+		return module.Spec{}, fmt.Errorf("there is no %s %s that this login may see; check the name and VM.Audit", k.Noun(), ref)
 	}
-	return specs, group.Wait()
+	return k.exportFound(ctx, reader, k.Options(), result.Guest)
+}
+
+func (k *Kind) exportFound(ctx context.Context, reader *cluster.Reader, options option.Table, found *cluster.Found) (spec module.Spec, err error) {
+	g := model.Existing(k.Traits, found, cluster.NewAnswers())
+	if err := reader.Answer(ctx, g.Answers, func() { spec = k.export(g) }); err != nil {
+		return spec, err
+	}
+	return spec, dropRefused(options, spec)
 }
 
 // An Export is the arguments that describe one guest, while they are put together.
@@ -108,8 +115,10 @@ func (e *Export) UnsetIfAbsent(keys ...string) {
 }
 
 // Put sets the option at a path.
-func (e *Export) Put(path string, value any) {
-	at, parts := e.Args, strings.Split(path, ".")
+func (e *Export) Put(path string, value any) { put(e.Args, path, value) }
+
+func put(at map[string]any, path string, value any) {
+	parts := strings.Split(path, ".")
 	for _, part := range parts[:len(parts)-1] {
 		next, ok := at[part].(map[string]any)
 		if !ok {

@@ -20,12 +20,13 @@ type Module struct {
 	Options     option.Table // its own; see AllOptions
 	Returns     []Return     // beside changed, steps, diff and warnings
 	Examples    string       // Ansible tasks, as YAML
+	AnsibleOnly bool         // it is no command, and no entry of a site
 
 	// Prepare checks what no single row can, and touches no network. It is also given the sound part of
 	// faulty arguments, so that the user sees all errors at once.
 	Prepare func(args option.Values) (Task, error)
-	// Export describes the live resource with the given name or ID, or all of them if ref is "". It may be nil.
-	Export func(ctx context.Context, env *Env, ref string) ([]Spec, error)
+	// Export describes the live resource with the given name or ID, or if ref is "" all that match the filters. It may be nil.
+	Export func(ctx context.Context, env *Env, ref string, filters option.Values) (Exported, error)
 	// RunTasks takes the place of Prepare in a module that runs tasks of other modules, each with its own connection
 	// and secrets. It returns the whole result for Ansible, with those secrets hidden.
 	RunTasks func(ctx context.Context, call Call) map[string]any
@@ -70,6 +71,13 @@ type Result struct {
 type Spec struct {
 	Args map[string]any    // nested maps, []string, and scalars
 	Todo map[string]string // by option path: create-only input that the user must fill in, and what it is
+}
+
+// Exported is the outcome of Module.Export.
+type Exported struct {
+	Specs       []Spec
+	Warnings    []string // name what is left out
+	MissedNodes bool     // some of that is on a node that could not be read
 }
 
 // AllOptions returns the module's options and those of the connection.

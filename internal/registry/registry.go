@@ -8,6 +8,8 @@ import (
 	"idem.pve/internal/container"
 	"idem.pve/internal/disk"
 	"idem.pve/internal/file"
+	"idem.pve/internal/guestinfo"
+	"idem.pve/internal/inventory"
 	"idem.pve/internal/module"
 	"idem.pve/internal/sitemodule"
 	"idem.pve/internal/vm"
@@ -24,8 +26,12 @@ var Resources = []*module.Module{
 
 // ansibleOnly are the modules that only a playbook calls. One that runs other modules is made from Resources.
 var ansibleOnly = []*module.Module{
+	guestinfo.Module,
 	sitemodule.New(Resources),
 }
 
 // All are the modules of the collection.
 var All = slices.Concat(Resources, ansibleOnly)
+
+// Callable is all that the collection's plugins may ask of the program.
+var Callable = append(slices.Clip(All), inventory.Module)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"idem.pve/internal/job"
 	"idem.pve/internal/module"
@@ -70,11 +71,14 @@ func exportAll(ctx context.Context, all *connections, entries []Entry, modules [
 		done[c.login] = true
 		env := c.env(module.Env{Args: entries[i].Args, Check: true})
 		for _, m := range modules {
-			specs, err := m.Export(ctx, &env, "")
+			live, err := m.Export(ctx, &env, "", nil)
+			if live.MissedNodes {
+				err = errors.New(strings.Join(live.Warnings, "; "))
+			}
 			if err != nil {
 				return nil, errors.New("cannot tell what the site does not name: " + entries[i].Secrets.Hide(err.Error()))
 			}
-			for _, exported := range specs {
+			for _, exported := range live.Specs {
 				text, err := json.Marshal(exported.Args)
 				key := m.Name + string(text)
 				if known[key] == nil && err == nil {

@@ -23,7 +23,7 @@ func New(resources []*module.Module) *module.Module {
 		names = append(names, "`"+m.Name+"`")
 	}
 	m := &module.Module{
-		Name:    "site",
+		Name: "site", AnsibleOnly: true,
 		Summary: "Manage many Proxmox VE guests, disks and files in one task",
 		Description: []string{
 			"Converges a list of entries as `idem-pve apply` does. An entry runs after those that provide what it refers to, " +

@@ -8,4 +8,4 @@ import (
 	"idem.pve/internal/registry"
 )
 
-func main() { os.Exit(cli.Main("idem-pve", registry.Resources...)) }
+func main() { os.Exit(cli.Main("idem-pve", registry.Callable...)) }

@@ -16,5 +16,5 @@ func main() {
 		fmt.Fprintln(os.Stderr, "This program takes one file of arguments from Ansible. The command line is idem-pve.")
 		os.Exit(1)
 	}
-	os.Exit(ansible.Main(registry.All, os.Args[1]))
+	os.Exit(ansible.Main(registry.Callable, os.Args[1]))
 }

@@ -28,7 +28,10 @@ func generate(modules []*module.Module) (map[string]string, error) {
 		"collection/meta/runtime.yml":  runtimeMetadata(modules),
 	}
 	var err error
-	if files["collection/plugins/doc_fragments/connection.py"], err = fragment(); err != nil {
+	if files["collection/plugins/doc_fragments/connection.py"], err = connectionFragment(); err != nil {
+		return nil, err
+	}
+	if files["collection/plugins/doc_fragments/inventory.py"], err = inventoryFragment(); err != nil {
 		return nil, err
 	}
 	for _, m := range modules {

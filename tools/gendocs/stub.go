@@ -13,6 +13,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"idem.pve/internal/inventory"
 	"idem.pve/internal/manual"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
@@ -77,11 +78,11 @@ func allReturns(m *module.Module) []module.Return {
 	})
 }
 
-func fragment() (string, error) {
+func connectionFragment() (string, error) {
 	full := func(description string) map[string]string {
 		return map[string]string{"description": description, "support": "full"}
 	}
-	documentation, err := pythonYAML(map[string]any{
+	return fragment("The options that every module accepts.", map[string]any{
 		"options": optionDocs(module.Connection, nil),
 		"attributes": map[string]any{
 			"check_mode": full("Shows the steps that the task would take, and writes nothing."),
@@ -92,17 +93,34 @@ func fragment() (string, error) {
 			},
 		},
 	})
+}
+
+func inventoryFragment() (string, error) {
+	options := optionDocs(inventory.Module.AllOptions(), nil)
+	for name, doc := range options {
+		// Ansible checks a plugin's types before the plugin can fill in a template. The program checks them afterwards.
+		doc.Type, doc.Elements, doc.Choices = "raw", "", nil
+		if choices := options[name].Choices; choices != nil {
+			doc.Description = append(doc.Description, markup([]string{"A list of any of " + manual.List(choices, code) + "."})...)
+		}
+		options[name] = doc
+	}
+	return fragment("The options of the inventory plugin that the program reads.", map[string]any{"options": options})
+}
+
+func fragment(summary string, content map[string]any) (string, error) {
+	documentation, err := pythonYAML(content)
 	return fmt.Sprintf(`# GNU General Public License v3.0+ (see LICENSE)
 # SPDX-License-Identifier: GPL-3.0-or-later
 # %s
-"""The options that every module accepts."""
+"""%s"""
 
 from __future__ import annotations
 
 
 class ModuleDocFragment:
     DOCUMENTATION = %s
-`, notice, documentation), err
+`, notice, summary, documentation), err
 }
 
 func optionDocs(table option.Table, parent *option.Option) map[string]optionDoc {

@@ -9,11 +9,9 @@ before it forks. Routed through runtime.yml, the plugin would be compiled again 
 from __future__ import annotations
 
 import contextlib
-import datetime
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ansible import constants
@@ -36,7 +34,7 @@ class Action(CoreAction):
     def run(self, tmp: str | None = None, task_vars: Values | None = None) -> Values:
         super().run(tmp, task_vars)
         try:
-            args: Values = json.loads(json.dumps(self.task.args, default=_plain))
+            args: Values = program.plain(self.task.args)
             _require_text(args)
             args["_idem_module"] = self.module
             with contextlib.ExitStack() as sources:
@@ -85,16 +83,3 @@ def _require_text(args: Values) -> None:
         except UnicodeEncodeError:
             remedy = "Put it in a file, and give that as `src`." if name == "content" else "Give it in UTF-8."
             raise AnsibleActionFail(f"{name}: holds bytes that are not text. {remedy}") from None
-
-
-def _plain(value: object) -> object:
-    """Turns what YAML, Jinja and the vault produce into what JSON can hold."""
-    if isinstance(value, (datetime.date, datetime.time)):
-        return value.isoformat()
-    if isinstance(value, bytes):
-        return value.decode()
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, Iterable) and not hasattr(value, "splitlines"):
-        return list(value)
-    return str(value)  # decrypts an inline vault value, which acts like a string without being one

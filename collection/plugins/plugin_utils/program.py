@@ -5,10 +5,11 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import json
 import os
 import subprocess
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ansible.utils.display import Display
@@ -46,6 +47,25 @@ class Output(NamedTuple):
         if not result.get("warnings"):  # as for any module
             result.pop("warnings", None)
         return result
+
+
+def plain(args: Mapping[str, object]) -> Values:
+    """Returns a copy of arguments that holds only what JSON can, with vaulted values decrypted."""
+    copy: Values = json.loads(json.dumps(args, default=_plain))
+    return copy
+
+
+def _plain(value: object) -> object:
+    """Turns what YAML, Jinja and the vault produce into what JSON can hold."""
+    if isinstance(value, (datetime.date, datetime.time)):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Iterable) and not hasattr(value, "splitlines"):
+        return list(value)
+    return str(value)  # decrypts an inline vault value, which acts like a string without being one
 
 
 def run(args: Values, cwd: str | None = None, environment: Mapping[str, str] | None = None, log: bool = True) -> Values:

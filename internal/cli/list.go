@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"idem.pve/internal/fleet"
+	"idem.pve/internal/job"
+	"idem.pve/internal/module"
+	"idem.pve/internal/option"
+	"idem.pve/internal/report"
+)
+
+// filters are the flags that choose the guests of list and export. A pointer tells an empty value, which is refused, from none.
+type filters struct {
+	Tags []string `name:"tag" sep:"none" placeholder:"T" help:"Only guests with this tag; with several, only those that have all."`
+	Pool *string  `placeholder:"P" help:"Only guests in this pool."`
+	Node *string  `placeholder:"N" help:"Only guests on this node."`
+}
+
+// decode holds the flags against the options of guest_info.
+func (f filters) decode() (option.Values, error) {
+	raw := map[string]any{}
+	var tags []any
+	for _, tag := range f.Tags {
+		tags = append(tags, tag)
+		raw["tags"] = tags
+	}
+	if f.Pool != nil {
+		raw["pool"] = *f.Pool
+	}
+	if f.Node != nil {
+		raw["node"] = *f.Node
+	}
+	return fleet.Filters.Decode(raw, option.Input{})
+}
+
+func (a *app) list(ctx context.Context, flags filters, arguments []string) int {
+	chosen, err := flags.decode()
+	if err != nil {
+		return a.fail(err)
+	}
+	if exporters := a.exporters(); len(exporters) == 1 { // pve-vm lists VMs
+		chosen["type"] = exporters[0].Name
+	}
+	return a.connected(arguments, func(env *module.Env, connection *job.Job) error {
+		survey := fleet.NewSurvey(env)
+		rows, err := fleet.Read[struct{}](ctx, survey, chosen, nil)
+		if err != nil {
+			return err
+		}
+		a.warn(survey.Warnings(), connection)
+		if a.json {
+			guests := make([]map[string]any, len(rows))
+			for i, row := range rows {
+				guests[i] = row.Facts()
+			}
+			a.console.json(guests)
+			return nil
+		}
+		return a.printTable(rows)
+	})
+}
+
+func (a *app) printTable(rows []fleet.Row[struct{}]) error {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "VMID\tNAME\tTYPE\tNODE\tSTATUS\tPOOL\tTAGS")
+	for _, g := range rows {
+		status := string(g.Status)
+		if g.Listed.Template {
+			status = "template"
+		}
+		cells := []string{fmt.Sprint(g.VMID), g.Name, g.Kind(), g.Node, status, g.Pool, strings.Join(g.Tags(), ",")}
+		for i, cell := range cells {
+			cells[i] = cmp.Or(strings.Join(strings.Fields(report.Printable(cell)), " "), "-")
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	err := table.Flush()
+	fmt.Fprint(a.console.stdout(), text.String())
+	return err
+}

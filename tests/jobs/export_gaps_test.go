@@ -1,0 +1,46 @@
+package jobs
+
+import (
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"idem.pve/tests/moduletest"
+	"idem.pve/tests/pvesim"
+)
+
+func TestExportPrintsWhatItCanReadAndWarnsOfTheRest(t *testing.T) {
+	t.Parallel()
+	c := moduletest.New(t, pvesim.Options{Nodes: 2, TimeScale: 1}) // PVE keeps the names of a dead node's guests for minutes
+	for vmid, lock := range (pairs{"100": "", "101": "migrate", "102": "rollback", "103": "", "104": "backup"}) {
+		c.Do("POST", "/nodes/pve1/qemu", "vmid="+vmid, "name=vm"+vmid, "scsi0=local-lvm:1")
+		c.SetConfig(guest(c, "vm"+vmid).VMID, "lock", lock)
+	}
+	c.Do("POST", "/nodes/pve2/qemu", "vmid=105", "name=far")
+	c.Do("POST", "/nodes/pve1/lxc", "vmid=200", "hostname=euler", "ostemplate="+moduletest.OSTemplate, "rootfs=local-lvm:1")
+	c.SetConfig(200, "ostype", "openeuler") // PVE detects and writes it, though its API does not take it
+	c.SetConfig(100, "net0", "virtio=BC:24:11:00:00:01,bridge=vmbr0,tag=5000")
+	c.SendStatistics()
+	c.SetNodeDown("pve2", true)
+	destroy := sync.OnceFunc(func() { c.Do("DELETE", "/nodes/pve1/qemu/103") })
+	c.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if strings.HasSuffix(r.Path, "/103/pending") {
+			destroy()
+		}
+		return pvesim.None
+	})
+
+	site, warnings := idemPVE(t, c, "", "export")
+	assert.Equal(t, 3, strings.Count(site, "vmid: "), site)
+	assert.Equal(t, lines{
+		"warning: VM far (105): cannot be read, because node pve2 is down",
+		"warning: VM vm101 (101): left out, because it is locked (migrate); export again when that has ended",
+		"warning: VM vm102 (102): left out, because it is locked (rollback); export again when that has ended",
+		"warning: VM vm103 (103): left out, because it was removed while it was being read",
+	}, strings.Split(strings.TrimSpace(warnings), "\n"))
+	assert.Contains(t, site, "# TODO networks.net0.tag: left out")
+	plan, _ := idemPVE(t, c, site, "plan", "--exit-code", "-f", "-")
+	assert.Contains(t, plan, "0 to change, 3 unchanged")
+}
