@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"idem.pve/internal/file"
+	"idem.pve/internal/guestinfo"
 	"idem.pve/internal/option"
 	"idem.pve/internal/registry"
 	"idem.pve/tests/realansible"
@@ -104,7 +105,7 @@ func TestExamplesRun(t *testing.T) {
 			result := run(t, ansible, "ansible-playbook", playbook)
 			assert.Len(t, result.Tasks, len(tasks)-1+strings.Count(examples, " idem.pve."))
 			for _, task := range result.Tasks {
-				assert.NotEmpty(t, task.Steps, "%q did nothing", task.Name)
+				assert.Equal(t, m != guestinfo.Module, len(task.Steps) > 0, "whether %q took steps", task.Name)
 			}
 		})
 	}
