@@ -130,7 +130,7 @@ func (l *Listing) addUnread(g Guest) {
 func (l *Listing) addListed(node string, guests []Guest) {
 	for _, g := range guests {
 		indexed, _ := l.resources.Guest(g.VMID)
-		g.Node, g.Pool, g.HA = node, indexed.Pool, indexed.HA
+		g.Node, g.Pool, g.HA, g.HAError = node, indexed.Pool, indexed.HA, indexed.HAError
 		if g.Status == Running && indexed.Status == Paused && !g.PauseKnown {
 			g.Status = Paused
 		}

@@ -151,15 +151,21 @@ func (r *Reader) ReadGuest(ctx context.Context, g Guest) (*Found, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	g.Status, g.PauseKnown, g.HA = status.Power(), true, g.HA || status.HA.Managed.Bool()
+	g.Status, g.PauseKnown, g.HA, g.HAError = status.Power(), true, status.HA.Managed.Bool(), status.HAError()
 	return newFound(g, config), nil
 }
 
 // Status is the reply of a guest's status/current.
 type Status struct {
 	Status, QMPStatus, PID pve.Text
-	HA                     struct{ Managed pve.Text }
+	HA                     struct{ Managed, State pve.Text }
 }
+
+// haError is the state of a guest that HA has failed to start or to stop.
+const haError = "error"
+
+// HAError reports whether HA has given up on the guest.
+func (s Status) HAError() bool { return s.HA.State == haError }
 
 // Power returns whether the guest is running, paused or stopped.
 func (s Status) Power() Power { return powerOf(s.Status, s.QMPStatus) }

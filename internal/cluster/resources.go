@@ -19,7 +19,9 @@ type Guest struct {
 	Status Power // from Resources also "unknown"
 	Lock   string
 	Pool   string
-	HA     bool
+	HA     bool // HA manages it
+	// HAError says that HA has given up on it, and takes no request but to disable it.
+	HAError bool
 	// PauseKnown says that QEMU was asked for Status. If not, a paused VM may show as running.
 	PauseKnown bool
 	// Listed is what a list tells of the guest's config. Code that has the config reads it there.
@@ -85,7 +87,7 @@ func (l listed) guest() Guest {
 	g := Guest{
 		Type: string(l.Type), VMID: l.VMID.Int(), Node: string(l.Node), Name: string(l.Name),
 		Status: powerOf(l.Status, l.QMPStatus), Lock: string(l.Lock), Pool: string(l.Pool),
-		HA: l.HAState != "" && l.HAState != "ignored", PauseKnown: l.QMPStatus != "",
+		HA: l.HAState != "" && l.HAState != "ignored", HAError: l.HAState == haError, PauseKnown: l.QMPStatus != "",
 	}
 	g.Listed.Tags, g.Listed.Template = string(l.Tags), l.Template.Bool()
 	return g

@@ -75,7 +75,7 @@ func (k *Kind) export(g *model.State) module.Spec {
 		e.Put("state", task.Started)
 	}
 	for _, aspect := range k.Rules.Aspects {
-		if value := aspect.Export(g); value != nil {
+		if value := aspect.Export(g, e.leaveOutPath); value != nil {
 			e.Put(aspect.Option().Name, value)
 		}
 	}
@@ -99,7 +99,9 @@ func (k *Kind) export(g *model.State) module.Spec {
 }
 
 // LeaveOut tells the user why a config key is not exported.
-func (e *Export) LeaveOut(key, why string) { e.Todo[e.kind.Path(key)] = "left out because " + why }
+func (e *Export) LeaveOut(key, why string) { e.leaveOutPath(e.kind.Path(key), why) }
+
+func (e *Export) leaveOutPath(path, why string) { e.Todo[path] = "left out because " + why }
 
 // UnsetIfAbsent unsets those of the keys that the guest lacks. It is for keys that PVE would give a new guest.
 func (e *Export) UnsetIfAbsent(keys ...string) {

@@ -45,6 +45,11 @@ func (k *Kind) Module(m module.Module) *module.Module {
 		if problems.Add(err); k.CheckTask != nil {
 			k.CheckTask(t, &problems)
 		}
+		for _, aspect := range k.Rules.Aspects {
+			if aspect, ok := aspect.(plan.CheckingAspect); ok {
+				aspect.Check(t, &problems)
+			}
+		}
 		return k.Bind(t), problems.Err()
 	}
 	return &m

@@ -2,11 +2,13 @@ package guest
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"idem.pve/internal/cluster"
 	"idem.pve/internal/guest/exec"
 	"idem.pve/internal/guest/model"
+	"idem.pve/internal/guest/plan"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
 	"idem.pve/internal/volume"
@@ -52,6 +54,12 @@ func (k *Kind) returns() []module.Return {
 			returns = append(returns, r)
 		}
 	}
+	for _, aspect := range k.Rules.Aspects {
+		if reporting, ok := aspect.(plan.ReportingAspect); ok {
+			doc, sample := reporting.DescribeResult()
+			returns = append(returns, module.Return{Name: aspect.Option().Name, Type: "dict", Doc: doc, Sample: sample})
+		}
+	}
 	return returns
 }
 
@@ -79,6 +87,9 @@ func (t *boundTask) describe(out exec.Outcome, err error) (subject string, facts
 	if t.Slot == "" {
 		facts["ip_addresses"] = out.Addresses
 		t.addCollections(facts, g)
+		if err == nil {
+			maps.Copy(facts, out.Observation.Results)
+		}
 		return named.String(), facts
 	}
 	if facts["slot"] = t.Slot; g.Latest(t.Slot) == "" && out.First != nil {

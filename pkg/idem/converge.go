@@ -72,7 +72,7 @@ func Converge[L any](ctx context.Context, r Resource[L], opt Options) (Outcome[L
 			return out, nil
 		}
 		step := plan.Steps[0]
-		if err := repeated(plan.Steps[:1], out.Steps); err != nil {
+		if err := repeated(plan.Steps[:1], out.Steps); err != nil && !step.Repeatable {
 			return out, err
 		}
 		if opt.OnStep != nil {

@@ -154,6 +154,25 @@ func TestStepWithoutChangesCanBeStuck(t *testing.T) {
 	assert.Equal(t, []string{"restart"}, s.attempts)
 }
 
+// A contested store has steps that others can make necessary again.
+type contested struct{ *store }
+
+func (c contested) Plan(live settings, done []idem.Step) (idem.Plan, error) {
+	plan, err := c.store.Plan(live, done)
+	for i := range plan.Steps {
+		plan.Steps[i].Repeatable = true
+	}
+	return plan, err
+}
+
+func TestRepeatableStepIsTakenAgain(t *testing.T) {
+	s := newStore()
+	s.failAt(2, false, nil)
+	_, err := idem.Converge(t.Context(), contested{s}, idem.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"a", "b", "b"}, s.attempts)
+}
+
 func TestFailureKeepsTheStepsDone(t *testing.T) {
 	s := newStore()
 	s.failAt(2, false, errFault)

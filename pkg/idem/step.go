@@ -16,6 +16,9 @@ type Step struct {
 	Changes []Change // what differs afterwards
 	Hazards []Hazard // what the user must allow
 	Do      any      // what the resource's Apply needs to take the step
+
+	// Repeatable says that others can make the step necessary again, so that taking it twice is no [StuckError].
+	Repeatable bool
 }
 
 // A Change is one value that a step alters. An empty Before or After means that there is no value.

@@ -27,6 +27,8 @@ var symptomWordings = map[Symptom][][]string{
 	Overtaken: {
 		{"already running"}, {"not running"}, {"convert a template to a template"}, {"already at specified size"},
 		{"already a pool member"}, {"Configuration file"}, {"unable to find configuration file"}, {"target is local node"},
+		{"resource ID '", "' already defined"}, {"no such resource '"}, {"cannot delete service '", "not HA managed"},
+		{"alias '", "' already exists"}, {"IPSet '", "' already exists"}, {"address '", "' already exists"}, {"no such IPSet '"},
 	},
 	NoSuchBridge:   {{"bridge '", "' does not exist"}},
 	NoSuchFile:     {{"failed - no format"}},

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -23,6 +24,8 @@ func (r *run) awaitEffects(ctx context.Context, a *attempt) error {
 	switch {
 	case a.Has(model.MakeTemplate) && r.task.Traits.ConversionHidesTask:
 		return r.awaitConversion(ctx, a.Guest)
+	case a.Has(model.RequestHA) && a.Guest.HAError:
+		return r.awaitRecovery(ctx, a)
 	case !a.underHA:
 		return nil
 	case a.Has(model.Migrate):
@@ -47,6 +50,7 @@ func (r *run) awaitOwnTasks(ctx context.Context, g cluster.Guest) error {
 
 func (r *run) awaitPower(ctx context.Context, g cluster.Guest, want cluster.Power) error {
 	var seen cluster.Power
+	var failed bool
 	limit := r.env.Timeout(haTime + time.Duration(r.task.Args.Int("shutdown_timeout"))*time.Second)
 	err := cluster.Poll(ctx, limit, func() (bool, error) {
 		now, err := r.reader.ReadStatus(ctx, g)
@@ -60,8 +64,13 @@ func (r *run) awaitPower(ctx context.Context, g cluster.Guest, want cluster.Powe
 			return !exists, nil
 		}
 		seen = now.Power()
-		return seen == want || want == cluster.Running && seen == cluster.Paused, err
+		reached := seen == want || want == cluster.Running && seen == cluster.Paused
+		failed = !reached && now.HAError()
+		return reached || failed, err
 	})
+	if failed {
+		return r.explainHAError(ctx, g, want)
+	}
 	if err != nil {
 		return fmt.Errorf("%s was to be %s and is still %s: %w; PVE or its HA manager still has the request", g, want, seen, err)
 	}
@@ -77,6 +86,9 @@ func (r *run) awaitArrival(ctx context.Context, g cluster.Guest, node string) er
 			return false, err
 		}
 		now, _ := resources.Guest(g.VMID)
+		if now.HAError {
+			return false, errors.New("HA has put it in the `error` state")
+		}
 		if now.Lock != "" {
 			idleSince = time.Now()
 		} else if time.Since(idleSince) > haTime {

@@ -29,6 +29,8 @@ func (s *State) Apply(effects ...Effect) {
 			}
 		case Migrate:
 			s.Node = e.Value
+		case RequestHA:
+			s.HA, s.HAError = e.Value != "", false
 		case MakeTemplate:
 			s.Current["template"] = "1"
 		case Start, Resume:

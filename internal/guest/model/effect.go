@@ -29,6 +29,7 @@ const (
 	Create                    // the guest comes to be
 	DestroyGuest              // the guest and the volumes that it owns are destroyed
 	SetOutside                // a property outside the config changes, such as the pool; Key is its option
+	RequestHA                 // HA is asked to keep the guest in the state Value, or to let go of it for ""
 	KindCount                 // the number of kinds
 )
 

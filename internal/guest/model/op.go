@@ -33,6 +33,8 @@ type Op struct {
 	Slot    string
 	Summary string
 	Changes []idem.Change
+	// Repeatable is for a step that another run at the same time can make necessary again.
+	Repeatable bool
 
 	Calls   []pve.Call
 	Needs   []Need
@@ -47,7 +49,7 @@ type Op struct {
 
 // Step returns the op for the loop of package idem.
 func (op *Op) Step() idem.Step {
-	return idem.Step{Action: string(op.Action), Slot: op.Slot, Summary: op.Summary, Changes: op.Changes, Hazards: op.Hazards, Do: op}
+	return idem.Step{Action: string(op.Action), Slot: op.Slot, Summary: op.Summary, Changes: op.Changes, Hazards: op.Hazards, Repeatable: op.Repeatable, Do: op}
 }
 
 // OpOf is the inverse of Op.Step.

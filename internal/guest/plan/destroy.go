@@ -36,7 +36,7 @@ func (b *Builder) planDestroy() {
 			}
 		}
 	}
-	if g.IsUp() {
+	if b.planBeforePower(); g.IsUp() {
 		b.stop(model.Effect{Kind: model.Stop, Asked: true})
 	}
 	b.liftProtectionToDestroy()

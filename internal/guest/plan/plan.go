@@ -29,7 +29,8 @@ type Input struct {
 // A Plan is the steps still to take. It is worthless while its answers are incomplete.
 type Plan struct {
 	Steps    model.Ops
-	Guest    *model.State // after the steps; nil if there is none
+	Guest    *model.State   // after the steps; nil if there is none
+	Results  map[string]any // of the aspects, by option
 	Warnings []string
 	Err      error // the refusals
 }
@@ -44,7 +45,7 @@ func Make(in Input) Plan {
 	if len(steps) > 0 || b.Err() != nil {
 		b.checkRelease()
 	}
-	return Plan{Steps: steps, Guest: b.Guest(), Warnings: b.Warnings(), Err: b.Err()}
+	return Plan{Steps: steps, Guest: b.Guest(), Results: b.results, Warnings: b.Warnings(), Err: b.Err()}
 }
 
 // A Builder makes one plan. Each phase adds its steps to the gate, whose prediction lets later phases see past them.
@@ -53,7 +54,8 @@ type Builder struct {
 	Task    *task.Task
 	Answers *cluster.Answers
 
-	in Input
+	in      Input
+	results map[string]any
 	// stopReason is why the guest must be stopped for this plan, if a phase has found that it must.
 	stopReason string
 }
@@ -61,7 +63,7 @@ type Builder struct {
 // build runs the phases in their order.
 func build(in Input, stopReason string) *Builder {
 	gate := safety.NewGate(in.Task, model.Existing(in.Task.Traits, in.Found, in.Answers), in.Done, in.Preview)
-	b := &Builder{Gate: gate, Task: in.Task, Answers: in.Answers, in: in, stopReason: stopReason}
+	b := &Builder{Gate: gate, Task: in.Task, Answers: in.Answers, in: in, results: map[string]any{}, stopReason: stopReason}
 	switch {
 	case b.Task.State == task.Absent:
 		b.planDestroy()
@@ -77,6 +79,7 @@ func build(in Input, stopReason string) *Builder {
 	}
 	b.cancelPendingDeletions()
 	b.dropPendingOfRemoved()
+	b.planBeforePower()
 	b.planStop()
 	b.applyPendingDisks()
 	b.planRemovals() // before a migration, which copies volumes and may rename them
@@ -125,6 +128,7 @@ func (b *Builder) checkRelease() {
 		args = option.Values{row.Name: args}
 	}
 	b.RefuseAll(t.Config.Gate(args, b.Version))
+	b.RefuseAll(t.AspectOptions.Gate(args, b.Version))
 	b.RefuseAll(t.VolumeOptions.Gate(args, b.Version))
 }
 

@@ -33,7 +33,7 @@ func (Aspect) Option() option.Option {
 	}
 }
 
-func (Aspect) Export(g *model.State) any {
+func (Aspect) Export(g *model.State, _ func(path, why string)) any {
 	if g.Pool == "" {
 		return nil
 	}

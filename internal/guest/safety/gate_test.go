@@ -78,6 +78,7 @@ var operations = map[model.Kind]operation{
 	model.ApplyPending: {plain(model.Effect{}), "PendingChanges"},
 	model.Create:       {plain(model.Effect{}), ""},
 	model.DestroyGuest: {plain(model.Effect{}), "Protection Borrowers"},
+	model.RequestHA:    {plain(model.Effect{Value: "started"}), ""},
 	model.SetOutside:   {plain(model.Effect{Key: "pool", Value: "prod"}), ""},
 }
 
