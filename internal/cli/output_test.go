@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -89,6 +90,6 @@ func TestAGuestsTextCannotSteerTheTerminal(t *testing.T) {
 		output, err := u.command(line).CombinedOutput()
 		require.NoError(t, err, line)
 		assert.Contains(t, string(output), escaped, line)
-		assert.False(t, strings.ContainsAny(string(output), "\u009b\x1b\x7f"), "%s: %q", line, output)
+		assert.False(t, bytes.ContainsAny(output, "\u009b\x1b\x7f"), "%s: %q", line, output)
 	}
 }

@@ -16,11 +16,10 @@ import (
 func outline(outcomes []site.Outcome) (lines []string) {
 	for _, outcome := range outcomes {
 		for _, step := range outcome.Steps {
-			line := outcome.Entry.Links.Label + ": " + step.Summary
+			lines = append(lines, outcome.Entry.Links.Label+": "+step.Summary)
 			for _, change := range step.Changes {
-				line += " " + change.Path
+				lines = append(lines, "  "+change.Path)
 			}
-			lines = append(lines, line)
 		}
 		lines = slices.Concat(lines, outcome.Warnings, strings.Fields(outcome.Failure))
 	}

@@ -96,10 +96,10 @@ func TestMistakesAreRefusedBeforeAnyWrite(t *testing.T) {
 		"entry 8: src: cannot read", "entry 9: api_port: ")
 	c.Refused(site("vm: {name: new}", "vm: {name: web, disks: {scsi0: {size: 1G}}}"), false, "entry 2: disks.scsi0.size: ", "skipped vm new")
 	for task, message := range map[string]string{
-		"site: {}":                         "entries: is required",
-		"site: {entries: {vm: {name: a}}}": "entries: must be a list",
-		"site: {entries: [], parallel: 0}": "parallel: must be at least 1",
-		"site: {entries: [], paralel: 2}":  "did you mean parallel?",
+		"site: {}":                          "entries: is required",
+		"site: {entries: {vm: {name: a}}}":  "entries: must be a list",
+		"site: {entries: [], parallel: 0}":  "parallel: must be at least 1",
+		"site: {entries: [], parallels: 2}": "did you mean parallel?",
 	} {
 		assert.Equal(t, []any{}, c.Refused(moduletest.Parse(task), false, message)["entries"])
 	}

@@ -45,7 +45,7 @@ func TestPVETellsWhoOwnsAVolumeWithAnUnusualName(t *testing.T) {
 			t.Helper()
 			var sizes []int64
 			for _, v := range c.Volumes() {
-				sizes = append(sizes, int64(v.Size>>30))
+				sizes = append(sizes, v.Size>>30)
 			}
 			assert.ElementsMatch(t, want, sizes, "the volumes' sizes in GiB")
 		}

@@ -59,7 +59,7 @@ func settle(value any, fixed *strings.Replacer) any {
 	case string:
 		return noise.ReplaceAllString(fixed.Replace(value), "$1$2$3*")
 	case []any:
-		if len(value) > 0 && reflect.TypeOf(value[0]) == reflect.TypeOf(value) {
+		if len(value) > 0 && reflect.TypeOf(value[0]) == reflect.TypeFor[[]any]() {
 			return value // A container's raw lines, as pairs.
 		}
 		list := make([]any, len(value))

@@ -44,7 +44,7 @@ func unpackGzip(r *bufio.Reader) (io.ReadCloser, error) {
 func (g gzipStreams) Read(p []byte) (int, error) {
 	g.stream.Multistream(false)
 	n, err := g.stream.Read(p)
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		return n, err
 	}
 	next, err := g.packed.Peek(2)

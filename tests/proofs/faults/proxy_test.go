@@ -9,7 +9,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"strings"
+	"slices"
 	"sync"
 	"testing"
 
@@ -44,7 +44,7 @@ func (w *witness) behindProxy(status int, forwarded bool) {
 func TestAProxysErrorsAreSurvived(t *testing.T) {
 	t.Parallel()
 	for _, s := range subjects() {
-		if !strings.Contains("2-container 4-cloud-image 5-disk-tasks destroy-a-vm remove-a-file", s.name) {
+		if !slices.Contains([]string{"2-container", "4-cloud-image", "5-disk-tasks", "destroy-a-vm", "remove-a-file"}, s.name) {
 			continue
 		}
 		t.Run(s.name, func(t *testing.T) {

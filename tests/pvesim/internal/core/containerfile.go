@@ -39,10 +39,11 @@ func (c *Config) ContainerFile() string {
 	if len(pending) > 0 {
 		file += "\n[pve:pending]\n" + containerSection(pending)
 	}
+	sections := []string{file}
 	for _, name := range SortedKeys(c.Snapshots) {
-		file += "\n[" + name + "]\n" + containerSection(c.Snapshots[name])
+		sections = append(sections, "["+name+"]\n"+containerSection(c.Snapshots[name]))
 	}
-	return AsWritten(file)
+	return AsWritten(strings.Join(sections, "\n"))
 }
 
 func containerSection(section schema.Values) string {

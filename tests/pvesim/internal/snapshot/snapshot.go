@@ -219,7 +219,7 @@ func (s Snapshot) remove(lock string, volumes []Volume, force bool) error {
 		}
 		var freed []string
 		if freed, failure = s.removeVolumes(section, volumes, force); failure != nil {
-			return nil
+			return nil //nolint:nilerr // the config is written as it stands, and the task then fails with failure
 		}
 		delete(conf.Snapshots, s.Name)
 		delete(conf.Values, "lock")
