@@ -8,5 +8,7 @@ action_groups:
     - container
     - disk
     - file
+    - snapshot
+    - backup
     - guest_info
     - site

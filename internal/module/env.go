@@ -25,12 +25,15 @@ type Env struct {
 	OnStep func(idem.Step)
 	// OnTransfer, if set, returns a writer that counts the bytes of a transfer. size is -1 if unknown.
 	OnTransfer func(label string, size int64) io.WriteCloser
+
+	ownCache *cluster.Cache
 }
 
-// Reader returns what the task reads the cluster with. Call it once, as without a shared cache each call starts a new one.
+// Reader returns what the task reads the cluster with. The readers of one task share a cache.
 func (e *Env) Reader() *cluster.Reader {
+	e.ownCache = cmp.Or(e.Cache, e.ownCache, &cluster.Cache{})
 	return &cluster.Reader{
-		Client: e.Client, Cache: cmp.Or(e.Cache, &cluster.Cache{}), Timeout: e.Timeout(0), Bulk: e.Cache != nil && e.Check, Forecast: e.Forecast,
+		Client: e.Client, Cache: e.ownCache, Timeout: e.Timeout(0), Bulk: e.Cache != nil && e.Check, Forecast: e.Forecast,
 	}
 }
 

@@ -58,7 +58,7 @@ const (
 	AddedDisk                  // any slot that a disk task fills
 	PrunableDisk               // any such slot that the guest's `prune` would empty again
 	DetachedVolume             // any volume that a task detaches and wants to keep
-	Snapshot                   // the named snapshot
+	Snapshot                   // the named snapshot, or without a name all that tasks take
 	Backups                    // its backups, which a restore waits for
 )
 

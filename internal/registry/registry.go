@@ -5,6 +5,7 @@ package registry
 import (
 	"slices"
 
+	"idem.pve/internal/backup"
 	"idem.pve/internal/container"
 	"idem.pve/internal/disk"
 	"idem.pve/internal/file"
@@ -12,6 +13,7 @@ import (
 	"idem.pve/internal/inventory"
 	"idem.pve/internal/module"
 	"idem.pve/internal/sitemodule"
+	"idem.pve/internal/snapshot"
 	"idem.pve/internal/vm"
 )
 
@@ -22,6 +24,8 @@ var Resources = []*module.Module{
 	container.Module,
 	disk.Module,
 	file.Module,
+	snapshot.Module,
+	backup.Module,
 }
 
 // ansibleOnly are the modules that only a playbook calls. One that runs other modules is made from Resources.

@@ -150,4 +150,6 @@ func IsFirmware(slot string) bool { return slot == "efidisk0" || slot == "tpmsta
 func IsUnused(slot string) bool { return option.SlotPrefix(slot) == "unused" }
 
 // IsSlot reports whether a key of a config holds a volume.
-func IsSlot(key string) bool { return IsUnused(key) || slices.Contains(holders, option.SlotPrefix(key)) }
+func IsSlot(key string) bool {
+	return IsUnused(key) || slices.Contains(holders, option.SlotPrefix(key))
+}

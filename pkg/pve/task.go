@@ -159,7 +159,7 @@ func (c *Client) taskFailed(ctx context.Context, task UPID, exit string) *Error 
 			return strings.TrimSpace(line) == "" || strings.HasPrefix(line, "TASK ERROR: ")
 		})
 		failure.Log = lines[max(0, len(lines)-logTailLines):]
-		if kind := kindByWording(strings.Join(failure.Log, "\n")); exit == "migration aborted" && (kind == Busy || kind == Locked) {
+		if kind := kindByWording(strings.Join(failure.Log, "\n")); (exit == "migration aborted" || exit == "job errors") && (kind == Busy || kind == Locked) {
 			failure.Kind = kind
 		}
 	}

@@ -20,7 +20,7 @@ extends_documentation_fragment:
 options:
   entries:
     description:
-      - The entries, in any order. Each has one key, its module (C(vm), C(container), C(disk), C(file)), with that module's options below it.
+      - The entries, in any order. Each has one key, its module (C(vm), C(container), C(disk), C(file), C(snapshot), C(backup)), with that module's options below it.
     type: list
     elements: dict
     required: true

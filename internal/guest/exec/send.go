@@ -50,7 +50,7 @@ func (r *run) try(ctx context.Context, a *attempt) error {
 	}
 	// Some writes take no digest, a destruction among them. Reading the config once more cannot close the gap
 	// between our read and our write, but keeps it to one round trip however long the observation took.
-	if r.observation.configMayBeStale() && !a.Has(model.Create) && a.Calls[0].Params["digest"] == "" {
+	if r.observation.configMayBeStale() && a.before != nil && !a.Has(model.Create) && a.Calls[0].Params["digest"] == "" {
 		if err := r.checkUnchanged(ctx); err != nil {
 			return r.handleFailure(ctx, a, err, false)
 		}
@@ -58,6 +58,9 @@ func (r *run) try(ctx context.Context, a *attempt) error {
 	r.attempts = append(r.attempts, a)
 	if a.Action == model.ActionRestart {
 		return r.restart(ctx, a)
+	}
+	if isOnCopy(a.Op) {
+		return r.tryOnCopy(ctx, a)
 	}
 	for i, call := range a.Calls {
 		err := r.send(ctx, a, call)

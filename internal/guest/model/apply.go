@@ -39,6 +39,8 @@ func (s *State) Apply(effects ...Effect) {
 			s.Status = cluster.Stopped
 		case ApplyPending:
 			s.applyPending()
+		case Rollback:
+			s.rollBack(e.Config)
 		case DestroyGuest:
 			s.Status = Absent
 		}

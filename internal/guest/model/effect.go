@@ -3,7 +3,9 @@ package model
 import (
 	"slices"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/volume"
+	"idem.pve/pkg/pve"
 )
 
 // A Kind is a sort of Effect. A new one needs a case in Apply, one in lossesOf if it can cost a volume its data
@@ -11,26 +13,31 @@ import (
 type Kind int
 
 const (
-	Set           Kind = iota // Key gets Value, or is deleted if that is ""
-	Revert                    // the pending change of Key is dropped
-	Detach                    // the slot Key is emptied, and a volume that the guest owns becomes an unusedN
-	Destroy                   // the slot Key is emptied, and a volume that the guest owns is freed
-	Resize                    // the volume in Key gets the size Value
-	Move                      // the volume in Key is copied to Storage under a new name, and the original is freed
-	Take                      // the volume in SourceSlot of Source comes to Key, under a new name
-	ConvertVolume             // the volume in Key becomes the base for linked clones, under a new name
-	MigrateVolume             // Volume goes along to another node, to Storage, perhaps under a new name
-	Migrate                   // the guest goes to the node Value
-	MakeTemplate              // the guest becomes a template
-	Start                     // the guest boots
-	Stop                      // the guest shuts down
-	Resume                    // a paused guest runs on
-	ApplyPending              // PVE applies what is pending; Foresee adds this, so no planner has to
-	Create                    // the guest comes to be
-	DestroyGuest              // the guest and the volumes that it owns are destroyed
-	SetOutside                // a property outside the config changes, such as the pool; Key is its option
-	RequestHA                 // HA is asked to keep the guest in the state Value, or to let go of it for ""
-	KindCount                 // the number of kinds
+	Set            Kind = iota // Key gets Value, or is deleted if that is ""
+	Revert                     // the pending change of Key is dropped
+	Detach                     // the slot Key is emptied, and a volume that the guest owns becomes an unusedN
+	Destroy                    // the slot Key is emptied, and a volume that the guest owns is freed
+	Resize                     // the volume in Key gets the size Value
+	Move                       // the volume in Key is copied to Storage under a new name, and the original is freed
+	Take                       // the volume in SourceSlot of Source comes to Key, under a new name
+	ConvertVolume              // the volume in Key becomes the base for linked clones, under a new name
+	MigrateVolume              // Volume goes along to another node, to Storage, perhaps under a new name
+	Migrate                    // the guest goes to the node Value
+	MakeTemplate               // the guest becomes a template
+	Start                      // the guest boots
+	Stop                       // the guest shuts down
+	Resume                     // a paused guest runs on
+	ApplyPending               // PVE applies what is pending; Foresee adds this, so no planner has to
+	Create                     // the guest comes to be
+	DestroyGuest               // the guest and the volumes that it owns are destroyed
+	SetOutside                 // a property outside the config changes, such as the pool; Key is its option
+	RequestHA                  // HA is asked to keep the guest in the state Value, or to let go of it for ""
+	TakeSnapshot               // the snapshot Value comes to be
+	DeleteSnapshot             // the snapshot Value is deleted
+	Rollback                   // the config becomes Config, that of the snapshot Value, and its volumes get their data of that time
+	TakeBackup                 // a backup comes to be beside the Earlier ones
+	DeleteBackup               // Backup is deleted
+	KindCount                  // the number of kinds
 )
 
 // An Effect is one thing that PVE does in a step. The same effects feed the guards, the prediction,
@@ -48,6 +55,10 @@ type Effect struct {
 	Source          *State
 	SourceSlot      string
 
+	Config  map[string]string
+	Backup  cluster.Backup
+	Earlier []pve.VolumeID // the guest's backups on that storage, by which the new one is told
+
 	Automatic   bool   // PVE does it by itself, beside what was sent
 	Temporary   bool   // a Stop, or a lifting of the protection, that the run has to undo
 	ThenDestroy bool   // a Detach that is the first half of a destruction
@@ -60,7 +71,7 @@ func (e Effect) writesKey() bool {
 	return !e.Automatic && slices.Contains([]Kind{Set, Revert, Detach, Destroy}, e.Kind)
 }
 
-// A Loss is a volume that a step destroys or renames. The guards that protect data look at nothing else.
+// A Loss is a volume that a step destroys, renames or rolls back. The guards that protect data look at nothing else.
 type Loss struct {
 	Cause  Kind
 	Option string // "" stands for that of Slot
@@ -72,8 +83,9 @@ type Loss struct {
 // Foresee completes an op with what PVE will do beyond what the planner has stated.
 func (s *State) Foresee(op *Op) {
 	op.Guest = s.Guest
-	writes := op.Has(Take) || slices.ContainsFunc(op.Effects, Effect.writesKey)
-	if op.Has(Start, Stop) || writes && s.Traits.WriteAppliesPending && !s.IsUp() {
+	writes := op.Has(Take, TakeBackup) || slices.ContainsFunc(op.Effects, Effect.writesKey) // a backup starts a stopped VM's QEMU
+	starts := op.Has(Start) && !op.Has(Rollback)                                            // which leaves nothing pending
+	if starts || op.Has(Stop) || writes && s.Traits.WriteAppliesPending && !s.IsUp() {
 		op.Effects = append(op.Effects, Effect{Kind: ApplyPending, Automatic: true})
 	}
 	for i := range op.Effects {
@@ -100,6 +112,8 @@ func (s *State) lossesOf(e Effect, op *Op) []Loss {
 		if e.Source != nil {
 			losses = append(losses, Loss{Cause: Take, Option: e.Option, Source: e.Source, Slot: e.SourceSlot, Volume: e.Volume})
 		}
+	case Rollback:
+		losses = rollbackLosses(e)
 	case ApplyPending:
 		for _, slot := range s.PendingKeys() {
 			if s.Deletes[slot] && volume.IsSlot(slot) && !op.Writes(slot) && s.OwnsData(s.VolumeIn(slot)) && len(s.BlockingSnapshots(slot)) == 0 {

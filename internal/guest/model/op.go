@@ -25,6 +25,9 @@ const (
 	ActionStart    Action = "start"
 	ActionStop     Action = "stop"
 	ActionRestart  Action = "restart"
+	ActionSnapshot Action = "snapshot"
+	ActionRollback Action = "rollback"
+	ActionBackup   Action = "backup"
 )
 
 // An Op is one step of a plan: what users see of it, its requests, and what PVE does on them.

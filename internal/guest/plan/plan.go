@@ -65,6 +65,9 @@ func build(in Input, stopReason string) *Builder {
 	gate := safety.NewGate(in.Task, model.Existing(in.Task.Traits, in.Found, in.Answers), in.Done, in.Preview)
 	b := &Builder{Gate: gate, Task: in.Task, Answers: in.Answers, in: in, results: map[string]any{}, stopReason: stopReason}
 	switch {
+	case in.Rules.Only != nil:
+		in.Rules.Only(b)
+		return b
 	case b.Task.State == task.Absent:
 		b.planDestroy()
 		return b

@@ -13,6 +13,8 @@ import (
 // Rules are what only one type of guest adds to planning. Any function may be nil.
 type Rules struct {
 	Aspects []Aspect
+	// Only takes the place of all phases, in a task that is not about the guest's config but about its snapshots or backups.
+	Only func(*Builder)
 
 	// Complete may alter the fields that a task wants in a property string, given those that it has (nil if
 	// it is new) and the config's other keys as the task leaves them.

@@ -30,16 +30,17 @@ func (g *Gate) checkUsers(op *model.Op, l model.Loss) {
 	}
 	g.warnings = append(g.warnings, users.Warnings...)
 	doing, known := cmp.Or(causes[l.Cause].doing, "destroying "+holder.String()), len(op.Hazards)
+	takes := cmp.Or(causes[l.Cause].takes, "it")
 	for _, use := range users.Uses {
 		// What a borrower has detached is of no use to it, but the owner's unusedN is still the owner's.
 		isLeftOver := volume.IsUnused(use.Key) && use.Guest.VMID != holder.Owner(l.Volume)
 		if use.Guest.VMID != g.guest.VMID && use.Guest.VMID != holder.VMID && !isLeftOver {
-			needAllow(op, task.AllowBreakMounts, fmt.Sprintf("%s: %s is used by %s, and %s would take it away", path, id, use, doing))
+			needAllow(op, task.AllowBreakMounts, fmt.Sprintf("%s: %s is used by %s, and %s would take %s away", path, id, use, doing, takes))
 		}
 	}
 	// Its owner may be no guest at all, as with a CSI driver's volumes.
 	if len(op.Hazards) == known && !holder.Owns(l.Volume) {
-		needAllow(op, task.AllowBreakMounts, fmt.Sprintf("%s: %s is only borrowed, and %s would take it away from its owner", path, id, doing))
+		needAllow(op, task.AllowBreakMounts, fmt.Sprintf("%s: %s is only borrowed, and %s would take %s away from its owner", path, id, doing, takes))
 	}
 	var clones []string
 	for _, use := range users.Clones {

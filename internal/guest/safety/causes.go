@@ -7,6 +7,7 @@ import "idem.pve/internal/guest/model"
 type cause struct {
 	verb  string // completes "would ... VOLUME"
 	doing string // completes "... would take it away"
+	takes string // stands for "it" there, if the volume itself stays
 	loses string // completes "is protected against ..."
 
 	keepsData      bool // the volume only gets another name or place, so protection does not apply
@@ -18,6 +19,7 @@ var causes = map[model.Kind]cause{
 	model.Destroy:      {verb: "destroy", doing: "destroying it", loses: "losing a volume"},
 	model.ApplyPending: {verb: "destroy", doing: "destroying it", loses: "losing a volume whose deletion is pending"},
 	model.DestroyGuest: {loses: "being destroyed", takesSnapshots: true, takesAllSlots: true},
+	model.Rollback:     {doing: "the rollback", takes: "its newer data", takesSnapshots: true, takesAllSlots: true},
 	model.Move:         {verb: "move", doing: "moving it", keepsData: true},
 	model.Take:         {verb: "take", doing: "the handover, which renames it,", keepsData: true},
 	model.ConvertVolume: {

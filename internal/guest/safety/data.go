@@ -21,6 +21,10 @@ func guardProtection(g *Gate, op *model.Op) {
 	if op.Has(model.DestroyGuest) { // even one without volumes
 		refuse("state", model.DestroyGuest)
 	}
+	if op.Has(model.Rollback) { // which PVE itself would let pass
+		g.Refuse("state", "%s is protected, and a rollback discards its newer data; if that is what you want, first give it `protection: false`", g.guest.Guest)
+		return
+	}
 	for _, l := range op.Losses {
 		if !causes[l.Cause].keepsData && l.Cause != model.DestroyGuest {
 			refuse(g.option(l), l.Cause)
@@ -57,7 +61,7 @@ func guardOtherSlots(g *Gate, op *model.Op) {
 func guardSnapshots(g *Gate, op *model.Op) {
 	if op.Has(model.MakeTemplate) {
 		if snapshots, err := g.guest.Snapshots(); g.Require("template", err) && len(snapshots) > 0 {
-			g.Refuse("template", "PVE converts no guest that has snapshots; delete %s first", strings.Join(idem.Keys(snapshots), ", "))
+			g.Refuse("template", "PVE converts no guest that has snapshots; first delete %s with idem.pve.snapshot", strings.Join(idem.Keys(snapshots), ", "))
 		}
 	}
 	for _, l := range op.Losses {
@@ -67,7 +71,7 @@ func guardSnapshots(g *Gate, op *model.Op) {
 		names, err := g.holder(l).SnapshotsWith(l.Volume.ID)
 		g.Require(g.option(l), err)
 		for _, name := range names {
-			g.Refuse(g.option(l), "%s is part of the snapshot %s, so PVE will not free or rename it; delete the snapshot first", l.Volume.ID, name)
+			g.Refuse(g.option(l), "%s is part of the snapshot %s, so PVE will not free or rename it; delete the snapshot first, with idem.pve.snapshot", l.Volume.ID, name)
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 // stepGuards judge each step by its effects and by the state that it finds.
 var stepGuards = []func(*Gate, *model.Op){
-	guardPendingChanges, guardProtection, guardOtherSlots, guardSnapshots, guardBorrowers, guardDowntime,
+	guardPendingChanges, guardProtection, guardOtherSlots, guardSnapshots, guardBorrowers, guardDowntime, guardName, guardBackups,
 }
 
 // planGuards judge the state that the whole plan leads to.

@@ -25,11 +25,13 @@ type danger struct {
 // dangers has one for each guard. All concern the volume in world.slot, or the guest that has it.
 var dangers = map[string]danger{
 	"PendingChanges": {func(w *world) { w.guest.Deletes[w.otherSlot] = true }, "its deletion is pending"},
-	"Protection":     {func(w *world) { w.guest.Current["protection"] = "1" }, "is protected against"},
+	"Protection":     {func(w *world) { w.guest.Current["protection"] = "1" }, "is protected"},
 	"OtherSlots":     {func(w *world) { w.guest.Current[w.freeSlot] = w.guest.Current[w.slot] }, "is also attached as"},
 	"Snapshots":      {func(w *world) { w.sim.AddSnapshot(100, "kept") }, "kept"},
 	"Borrowers":      {func(w *world) { w.sim.SetConfig(300, "scsi5", string(w.guest.VolumeIn(w.slot).ID)) }, "is used by VM 300"},
 	"Downtime":       {func(w *world) { w.guest.Status = cluster.Running }, "restart:"},
+	"Name":           {func(w *world) { w.guest.Current[w.guest.Traits.NameKey] = "renamed" }, "rename:"},
+	"Backups":        {func(w *world) { w.backup.Protected = true }, "say `protected: false`"},
 	"UnusedSlots": {
 		func(w *world) { w.task.Volumes["unused0"] = volume.Want{Slot: "unused0", State: volume.Absent} }, "would become unused0",
 	},
@@ -74,9 +76,16 @@ var operations = map[model.Kind]operation{
 	model.Stop: {func(w *world) model.Effect {
 		return model.Effect{Asked: !w.guest.IsUp(), Reason: "a change needs it"}
 	}, "PendingChanges Downtime"},
-	model.Resume:       {plain(model.Effect{}), ""},
-	model.ApplyPending: {plain(model.Effect{}), "PendingChanges"},
-	model.Create:       {plain(model.Effect{}), ""},
+	model.Resume:         {plain(model.Effect{}), ""},
+	model.ApplyPending:   {plain(model.Effect{}), "PendingChanges"},
+	model.Create:         {plain(model.Effect{}), ""},
+	model.TakeSnapshot:   {plain(model.Effect{Value: "new"}), ""},
+	model.DeleteSnapshot: {plain(model.Effect{Value: "kept"}), ""},
+	model.Rollback: {func(w *world) model.Effect {
+		return model.Effect{Value: "kept", Config: w.guest.Observed.Current}
+	}, "Protection Borrowers Name"},
+	model.TakeBackup:   {plain(model.Effect{}), "vm:PendingChanges"},
+	model.DeleteBackup: {func(w *world) model.Effect { return model.Effect{Backup: w.backup} }, "Backups"},
 	model.DestroyGuest: {plain(model.Effect{}), "Protection Borrowers"},
 	model.RequestHA:    {plain(model.Effect{Value: "started"}), ""},
 	model.SetOutside:   {plain(model.Effect{Key: "pool", Value: "prod"}), ""},

@@ -21,13 +21,13 @@ func guardPendingChanges(g *Gate, op *model.Op) {
 		// A start or stop gets past a deletion that PVE cannot carry out, but a write fails half way.
 		if names := guest.BlockingSnapshots(key); len(names) > 0 && !op.Has(model.Start, model.Stop) {
 			g.Refuse(path, "its deletion is pending, but the snapshot %s has the volume, so PVE fails every write to the stopped VM; "+
-				"list the slot to keep it, or delete the snapshot", names[0])
+				"list the slot to keep it, or delete the snapshot with idem.pve.snapshot", names[0])
 		}
 		switch destroys := guest.Deletes[key] && volume.IsSlot(key) && !g.history.Write(key); {
 		case destroys && (g.task.Volumes[key].State != volume.Absent || !g.task.Empties(guest, key)):
 			needAllow(op, task.AllowPendingDeletes, path+": its deletion is pending, and this task would make PVE carry that out "+
 				"and destroy the volume; list the slot to keep it, or revert the deletion in PVE")
-		case !destroys && key != guest.Traits.SelfEditedKey && !g.task.AsksForPending(guest, key):
+		case !destroys && !op.Has(model.Rollback) && key != guest.Traits.SelfEditedKey && !g.task.AsksForPending(guest, key):
 			g.WarnOfForeignChange(path)
 		}
 	}

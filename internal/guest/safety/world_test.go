@@ -28,6 +28,7 @@ type world struct {
 	reader *cluster.Reader
 	task   *task.Task
 	guest  *model.State
+	backup cluster.Backup
 
 	slot, otherSlot, freeSlot string
 }

@@ -1,0 +1,26 @@
+- name: Have a VM to back up
+  idem.pve.vm:
+    name: shop
+    disks:
+      scsi0: {storage: local-lvm, size: 8G}
+
+- name: Back it up once, before an upgrade
+  idem.pve.backup:
+    guest: shop
+    storage: local
+    notes: before 13
+    protected: true
+  register: backup
+
+- name: Have a backup of the last day, and keep three of them
+  idem.pve.backup:
+    guest: shop
+    storage: local
+    notes: daily
+    max_age: 24h
+    keep: 3
+
+- name: Delete an old backup
+  idem.pve.backup:
+    volume: local:backup/vzdump-qemu-100-2026_01_01-00_00_00.vma.zst
+    state: absent

@@ -1,0 +1,24 @@
+package plan
+
+import "idem.pve/internal/guest/model"
+
+// What follows is for a planner that is Rules.Only.
+
+// RequireGuest returns the task's guest, or refuses the task and returns nil. A preview assumes that an earlier task makes it.
+func (b *Builder) RequireGuest() *model.State {
+	t := b.Task
+	if b.Guest() == nil && !t.UnknownGuest {
+		b.Missing("guest", "there is no VM or container %s that this login may see; check the name and VM.Audit, or create it first", t.Args.Str("guest"))
+	}
+	if b.Guest() == nil && b.in.Preview {
+		b.assumeGuest()
+	}
+	return b.Guest()
+}
+
+// RequireUnlocked is for a step that PVE refuses on a locked guest. A run waits for the lock, and then plans again.
+func (b *Builder) RequireUnlocked() {
+	if g := b.Guest(); g.Lock != "" {
+		b.Missing(b.Task.GuestOption, "%s", g.LockedMessage())
+	}
+}
