@@ -80,8 +80,8 @@ integration: $(ANSIBLE) build stage
 	go run ./tests/cmd/integration $(TARGETS)
 
 # BENCH takes flags, as in `make bench BENCH="--rows local,plan --rounds 5"`.
-bench: tools build stage
-	@scripts/install-system-packages curl time proxmoxer proxmox_kvm || [ -z "$$CI" ]
+bench: .tools/rival/.installed build stage
+	@scripts/install-system-packages curl time ssh sshd || [ -z "$$CI" ]
 	go run ./tests/bench $(BENCH)
 
 # Without the right to install system packages, a developer's tests that need them are skipped. CI fails.

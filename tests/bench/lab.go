@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,25 +19,20 @@ import (
 	"idem.pve/tests/realansible"
 )
 
+// rival is the collection that people use otherwise.
+const rival = "community.proxmox"
+
 // A lab is the programs under measurement and a folder for their files.
 type lab struct {
-	dir, built, python string
-	ansible            realansible.Ansible
-	rival              rival
-	description        string // hardware and versions, as a Markdown list
+	dir, built  string
+	ansible     realansible.Ansible // it has the rival, and the libraries that the rival needs
+	description string              // hardware and versions, as a Markdown list
 }
 
-// A rival is an installed collection with the Python modules.
-type rival struct{ name, version, root string }
-
-func newLab(ctx context.Context, dir, built, python string) (*lab, error) {
-	l := &lab{dir: dir, built: built, python: python, ansible: realansible.Ansible{
-		Bin: filepath.Join(locate.Root(), ".tools", "ansible", "bin"), Collections: filepath.Join(built, "build"), Dir: dir,
+func newLab(ctx context.Context, dir, built string) (*lab, error) {
+	l := &lab{dir: dir, built: built, ansible: realansible.Ansible{
+		Bin: filepath.Join(locate.Root(), ".tools", "rival", "bin"), Collections: filepath.Join(built, "build"), Dir: dir,
 	}}
-	var err error
-	if l.rival, err = findRival(); err != nil {
-		return nil, err
-	}
 	var failures []error
 	firstLine := func(cmd *exec.Cmd) string {
 		output, err := cmd.CombinedOutput()
@@ -49,15 +43,17 @@ func newLab(ctx context.Context, dir, built, python string) (*lab, error) {
 		return line
 	}
 	core := firstLine(l.ansible.Command(ctx, "python", "-c", "from ansible.release import __version__ as v; print(v)"))
-	libraries := firstLine(exec.CommandContext(ctx, python, "-c", "import platform, proxmoxer, requests; "+
-		"print(f'proxmoxer {proxmoxer.__version__}, requests {requests.__version__} and Python {platform.python_version()}')"))
+	libraries := firstLine(l.ansible.Command(ctx, "python", "-c", "import importlib.resources, json, platform, proxmoxer, requests; "+
+		"manifest = json.loads(importlib.resources.files('ansible_collections."+rival+"').joinpath('MANIFEST.json').read_text()); "+
+		"print(manifest['collection_info']['version'] + "+
+		"f', with proxmoxer {proxmoxer.__version__}, requests {requests.__version__} and Python {platform.python_version()}')"))
 	curl, _, _ := strings.Cut(firstLine(exec.CommandContext(ctx, "curl", "--version")), " (")
 	kernel := firstLine(exec.CommandContext(ctx, "uname", "-srm"))
 	kib, _ := strconv.ParseFloat(procValue("meminfo", `MemTotal:\s*(\d+)`), 64)
 	l.description = fmt.Sprintf("- Machine: %d cores of %s, %.0f GiB, %s. Load average before the run: %s.\n"+
-		"- idem.pve %s built with %s; ansible-core %s; %s.\n- Rival: `proxmox_kvm` of %s %s, with %s.\n",
+		"- idem.pve %s built with %s; ansible-core %s; %s.\n- Rival: %s %s.\n",
 		runtime.NumCPU(), procValue("cpuinfo", `model name\s*: (.*)`), kib/(1<<20), kernel, procValue("loadavg", `(\S+)`),
-		release.Version(), runtime.Version(), core, curl, l.rival.name, l.rival.version, libraries)
+		release.Version(), runtime.Version(), core, curl, rival, libraries)
 	return l, errors.Join(failures...)
 }
 
@@ -69,31 +65,6 @@ func procValue(file, pattern string) string {
 	return "unknown"
 }
 
-// findRival looks where Ansible would, and where Debian's package `ansible` puts its collections.
-func findRival() (rival, error) {
-	roots := slices.Concat(filepath.SplitList(os.Getenv("ANSIBLE_COLLECTIONS_PATH")),
-		[]string{os.ExpandEnv("$HOME/.ansible/collections"), "/usr/share/ansible/collections", "/usr/lib/python3/dist-packages"})
-	for _, name := range []string{"proxmox", "general"} {
-		for _, root := range roots {
-			folder := filepath.Join(root, "ansible_collections", "community", name)
-			if _, err := os.Stat(filepath.Join(folder, "plugins", "modules", "proxmox_kvm.py")); err != nil {
-				continue
-			}
-			var manifest struct {
-				Info struct{ Version string } `json:"collection_info"`
-			}
-			text, err := os.ReadFile(filepath.Join(folder, "MANIFEST.json"))
-			if err == nil {
-				err = json.Unmarshal(text, &manifest)
-			}
-			root, absErr := filepath.Abs(root)
-			return rival{"community." + name, manifest.Info.Version, root}, errors.Join(err, absErr)
-		}
-	}
-	return rival{}, fmt.Errorf("there is no community.proxmox or community.general with proxmox_kvm in %s; "+
-		"install one, or Debian's package ansible", strings.Join(roots, ", "))
-}
-
 func (l *lab) writeJSON(name string, value any) (string, error) {
 	text, err := json.Marshal(value)
 	if err != nil {
@@ -103,32 +74,48 @@ func (l *lab) writeJSON(name string, value any) (string, error) {
 	return path, os.WriteFile(path, text, 0o600)
 }
 
-// A usage is what one run of bin/idem-pve printed and cost.
+// A usage is what one run of a program printed and cost.
 type usage struct {
 	output    string
-	took      time.Duration
-	megabytes float64 // the peak of resident memory
+	took, cpu time.Duration
+	megabytes float64 // the peak of resident memory, in the largest of its processes
+	seen      trace
 }
 
-// idemPVE runs the program under GNU time, because the peak of a direct child would count this process's memory too.
+func (u usage) printed(text string) error {
+	if !strings.Contains(u.output, text) {
+		return fmt.Errorf("it did not print %q:\n%.2000s", text, u.output)
+	}
+	return nil
+}
+
 func (l *lab) idemPVE(ctx context.Context, c *cluster, args ...string) (usage, error) {
-	report := filepath.Join(l.dir, "peak")
-	cmd := exec.CommandContext(ctx, "time", append([]string{"-f", "%M", "-o", report, filepath.Join(l.built, "bin", "idem-pve")}, args...)...)
+	cmd := exec.CommandContext(ctx, filepath.Join(l.built, "bin", "idem-pve"), args...)
 	cmd.Env = []string{"HOME=" + l.dir}
 	for name, value := range c.Env() {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
+	return l.measure(ctx, c, cmd)
+}
+
+// measure runs a command under GNU time, because the peak of a direct child would count this process's memory too.
+// The usage is valid beside the error of a command that failed.
+func (l *lab) measure(ctx context.Context, c *cluster, command *exec.Cmd) (usage, error) {
+	report := filepath.Join(l.dir, "peak")
+	cmd := exec.CommandContext(ctx, "time", append([]string{"--quiet", "-f", "%M", "-o", report}, command.Args...)...)
+	cmd.Env, cmd.Dir = command.Env, command.Dir
+	c.drain()
 	started := time.Now()
-	output, err := cmd.CombinedOutput()
-	u := usage{output: string(output), took: time.Since(started)}
-	if err != nil {
-		return u, fmt.Errorf("%s: %w\n%s", cmd, err, output)
+	output, runErr := cmd.CombinedOutput()
+	u := usage{output: string(output), took: time.Since(started), seen: c.drain()}
+	if runErr != nil {
+		runErr = fmt.Errorf("%.200s: %w\n%.2000s", command, runErr, output)
 	}
 	text, err := os.ReadFile(report)
-	if err != nil {
-		return u, err
+	if err != nil || cmd.ProcessState == nil {
+		return u, errors.Join(runErr, err)
 	}
 	kib, err := strconv.ParseFloat(strings.TrimSpace(string(text)), 64)
-	u.megabytes = kib * 1024 / 1e6
-	return u, err
+	u.cpu, u.megabytes = cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime(), kib*1024/1e6
+	return u, errors.Join(runErr, err)
 }

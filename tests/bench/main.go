@@ -4,10 +4,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -17,11 +19,11 @@ import (
 )
 
 type flags struct {
-	Rows    []string        `default:"local,requests,create,waiting,ssh,plan,upload" enum:"local,requests,create,waiting,ssh,plan,upload" help:"What to measure (${default})."`
-	Rounds  int             `help:"Rounds of each comparison. Default: 3, and 2 for create and ssh." placeholder:"N"`
+	Rows    []string        `default:"${rows}" enum:"${rows}" help:"What to measure (${rows})."`
+	Rounds  int             `help:"Rounds of each comparison. Default: 3, and fewer for the slow ones." placeholder:"N"`
+	Shrink  int             `default:"1" help:"Divide the sizes of the rows from site to removals by this, to try them quickly." placeholder:"N"`
 	Latency []time.Duration `default:"0s,20ms" help:"The simulator's delays for local, create, waiting and ssh."`
 	Built   string          `type:"existingdir" placeholder:"DIR" help:"The checkout whose bin/ and build/ are measured. Default: this one."`
-	Python  string          `default:"/usr/bin/python3" help:"The Python that runs the rival modules. It needs proxmoxer and requests."`
 }
 
 // A benchmark yields some rows of the table.
@@ -35,9 +37,11 @@ type benchmark struct {
 // A trial is one benchmark at one latency.
 type trial struct {
 	*lab
-	rounds  int
-	latency time.Duration
+	rounds, shrink int
+	latency        time.Duration
 }
+
+func (t trial) size(usual int) int { return max(1, usual/t.shrink) }
 
 var benchmarks = []benchmark{
 	{"local", 3, nil, idleLocal},
@@ -45,13 +49,24 @@ var benchmarks = []benchmark{
 	{"create", 2, nil, create},
 	{"waiting", 1, nil, waiting},
 	{"ssh", 2, nil, idleOverSSH},
+	{"site", 3, []time.Duration{0}, idleAsOneTask},
+	{"site-create", 3, []time.Duration{0}, createAsOneTask},
+	{"inventory", 3, []time.Duration{20 * time.Millisecond}, inventory},
 	{"plan", 3, []time.Duration{20 * time.Millisecond}, plan},
+	{"scale", 3, []time.Duration{time.Millisecond}, grow(fleetWorkloads...)}, // with no latency, requests in flight cannot be counted
+	{"changes", 1, []time.Duration{time.Millisecond}, grow(changeWorkloads...)},
+	{"removals", 3, []time.Duration{time.Millisecond}, grow(removalWorkloads...)},
 	{"upload", 3, []time.Duration{0}, upload},
 }
 
 func main() {
 	var f flags
-	command := kong.Parse(&f, kong.Name("bench"), kong.Description("Measure idem.pve against its speed targets. Run `make bench` first."))
+	var names []string
+	for _, b := range benchmarks {
+		names = append(names, b.name)
+	}
+	command := kong.Parse(&f, kong.Name("bench"), kong.Vars{"rows": strings.Join(names, ",")},
+		kong.Description("Measure idem.pve against its speed targets. Run `make bench` first."))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	command.FatalIfErrorf(run(ctx, f))
@@ -59,15 +74,15 @@ func main() {
 
 // run fails if a program did not do its work. A missed target is a result, and no error.
 func run(ctx context.Context, f flags) error {
-	if f.Rounds < 0 {
-		return fmt.Errorf("--rounds: must be positive, not %d", f.Rounds)
+	if f.Rounds < 0 || f.Shrink < 1 {
+		return errors.New("--rounds and --shrink must be positive")
 	}
 	dir, err := os.MkdirTemp("", "bench")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	l, err := newLab(ctx, dir, cmp.Or(f.Built, locate.Root()), f.Python)
+	l, err := newLab(ctx, dir, cmp.Or(f.Built, locate.Root()))
 	if err != nil {
 		return err
 	}
@@ -82,7 +97,7 @@ func run(ctx context.Context, f flags) error {
 		}
 		for _, latency := range b.latencies {
 			fmt.Fprintf(os.Stderr, "%s at %s\n", b.name, millis(latency))
-			more, err := b.run(ctx, trial{l, cmp.Or(f.Rounds, b.rounds), latency})
+			more, err := b.run(ctx, trial{l, cmp.Or(f.Rounds, b.rounds), f.Shrink, latency})
 			if err != nil {
 				fmt.Print(table(rows))
 				return fmt.Errorf("%s at %s: %w", b.name, millis(latency), err)
@@ -93,6 +108,6 @@ func run(ctx context.Context, f flags) error {
 			}
 		}
 	}
-	fmt.Printf("%s\n%s\nThe run took %s.\n", table(rows), l.description, time.Since(started).Round(time.Second))
+	fmt.Printf("%s\n%s\n%s\nThe run took %s.\n", table(rows), l.description, verdicts(rows), time.Since(started).Round(time.Second))
 	return nil
 }

@@ -28,7 +28,7 @@ func interleave(rounds int, contenders ...contender) ([]series, error) {
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", contenders[i].name, err)
 			}
-			fmt.Fprintf(os.Stderr, "  round %d, %s: %.2f s\n", round+1, contenders[i].name, took.Seconds())
+			fmt.Fprintf(os.Stderr, "  %s: %.2f s\n", contenders[i].name, took.Seconds())
 			times[i] = append(times[i], took.Seconds())
 		}
 	}
@@ -40,11 +40,11 @@ func (s series) median() float64 {
 	return (sorted[len(s)/2] + sorted[(len(s)-1)/2]) / 2
 }
 
-// over divides round by round.
+// over divides round by round. A series of one round counts for every round of the other.
 func (s series) over(other series) series {
-	ratios := make(series, len(s))
-	for i := range s {
-		ratios[i] = s[i] / other[i]
+	ratios := make(series, max(len(s), len(other)))
+	for i := range ratios {
+		ratios[i] = s[i%len(s)] / other[i%len(other)]
 	}
 	return ratios
 }
@@ -94,17 +94,23 @@ func within(work, unit string, ours series, name string, baseline series, limit 
 	return r
 }
 
+// table gives the figures, as docs/speed.md has them.
 func table(rows []row) string {
 	var text strings.Builder
-	text.WriteString("| Work | Latency | idem.pve | Against | Ratio | Target | Verdict |\n| --- | --- | --- | --- | --- | --- | --- |\n")
+	text.WriteString("| Work | Latency | idem.pve | Against | Ratio |\n| --- | --- | --- | --- | --- |\n")
 	for _, r := range rows {
-		verdict := ""
-		if r.met {
-			verdict = "met"
-		} else if r.target != "" {
-			verdict = "**missed**"
+		fmt.Fprintf(&text, "| %s |\n", strings.Join([]string{r.work, millis(r.latency), r.ours, r.against, r.ratio}, " | "))
+	}
+	return text.String()
+}
+
+// verdicts holds each row against its target.
+func verdicts(rows []row) string {
+	var text strings.Builder
+	for _, r := range rows {
+		if r.target != "" {
+			fmt.Fprintf(&text, "%-6s  %s, at %s: %s\n", map[bool]string{true: "met", false: "MISSED"}[r.met], r.work, millis(r.latency), r.target)
 		}
-		fmt.Fprintf(&text, "| %s |\n", strings.Join([]string{r.work, millis(r.latency), r.ours, r.against, r.ratio, r.target, verdict}, " | "))
 	}
 	return text.String()
 }

@@ -23,10 +23,25 @@ func TestTurnsRotate(t *testing.T) {
 
 func TestVerdictsFollowTheMedianOfPairedRounds(t *testing.T) {
 	ours, theirs := series{1, 2, 4}, series{12, 18, 32}
-	text := table([]row{faster("a", ours, "them", theirs, 9), faster("b", ours, "them", theirs, 10), within("c", "%.0f s", theirs, "us", ours, 0)})
-	assert.Contains(t, text, "| a | 0 ms | 2.00 s | them: 18.00 s | 9.0x (8.0x to 12.0x) faster | at least 9x | met |")
-	assert.Contains(t, text, "| at least 10x | **missed** |")
-	assert.Contains(t, text, "| c | 0 ms | 18 s | us: 2 s | 9.00x (8.00x to 12.00x) as much |  |  |")
+	rows := []row{
+		faster("a", ours, "them", theirs, 9), faster("b", ours, "them", theirs, 10), within("c", "%.0f s", theirs, "us", ours, 0),
+		faster("d", ours, "once", series{8}, 0),
+	}
+	assert.Contains(t, table(rows), "| a | 0 ms | 2.00 s | them: 18.00 s | 9.0x (8.0x to 12.0x) faster |\n")
+	assert.Contains(t, table(rows), "| c | 0 ms | 18 s | us: 2 s | 9.00x (8.00x to 12.00x) as much |\n")
+	assert.Contains(t, table(rows), "| once: 8.00 s | 4.0x (2.0x to 8.0x) faster |\n")
+	assert.Equal(t, "met     a, at 0 ms: at least 9x\nMISSED  b, at 0 ms: at least 10x\n", verdicts(rows))
+}
+
+func TestGrowthMissesItsTargetByAnyOfItsFigures(t *testing.T) {
+	small := costs{seconds: series{1}, cpu: series{1}, megabytes: series{10}, requests: series{1}}
+	linear := costs{seconds: series{10}, cpu: series{10}, megabytes: series{100}, requests: series{10}, crowd: 8}
+	slow, busy, large, crowded := linear, linear, linear, linear
+	slow.seconds, busy.cpu, large.megabytes, crowded.crowd = series{13}, series{13}, series{130}, 9
+	assert.True(t, linear.against(small, "", "").met)
+	for _, c := range []costs{slow, busy, large, crowded} {
+		assert.False(t, c.against(small, "", "").met, c.String())
+	}
 }
 
 func TestReadingATrace(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"path/filepath"
 	"time"
 )
 
@@ -18,9 +19,10 @@ type object = map[string]any
 
 // A side is one way to write the task that ensures a VM.
 type side struct {
-	name, collections, module string
-	args                      func(c *cluster, guest int) object
-	environment               func(c *cluster) object
+	name, module string
+	args         func(c *cluster, guest int) object
+	environment  func(c *cluster) object
+	oneTask      bool // the module is `site`, and args are those of an entry
 }
 
 func vmArgs(guest int, more object) object {
@@ -48,26 +50,40 @@ func trusting(variable string) func(*cluster) object {
 
 func (l *lab) ours() side {
 	args := func(c *cluster, guest int) object { return withLogin(c, ourVM(guest)) }
-	return side{"idem.pve", l.ansible.Collections, "idem.pve.vm", args, trusting("PROXMOX_CA_PATH")}
+	return side{name: "idem.pve", module: "idem.pve.vm", args: args, environment: trusting("PROXMOX_CA_PATH")}
+}
+
+func (l *lab) ourSite() side {
+	args := func(_ *cluster, guest int) object { return ourVM(guest) }
+	return side{name: "idem.pve", module: "idem.pve.site", args: args, environment: trusting("PROXMOX_CA_PATH"), oneTask: true}
+}
+
+// entries returns a site with a VM for each of the first guests.
+func entries(guests int, vm func(guest int) object) []object {
+	all := make([]object, guests)
+	for i := range all {
+		all[i] = object{"vm": vm(i)}
+	}
+	return all
 }
 
 func (l *lab) theirs() side {
 	args := func(c *cluster, guest int) object {
 		return withLogin(c, vmArgs(guest, object{"scsi": object{"scsi0": disk}, "net": object{"net0": network}}))
 	}
-	return side{"rival", l.rival.root, l.rival.name + ".proxmox_kvm", args, trusting("REQUESTS_CA_BUNDLE")}
+	return side{name: "rival", module: rival + ".proxmox_kvm", args: args, environment: trusting("REQUESTS_CA_BUNDLE")}
 }
 
 // floor is Ansible's own overhead.
 func (l *lab) floor() side {
 	args := func(_ *cluster, guest int) object { return object{"msg": guestName(guest)} }
-	return side{"`debug`", l.ansible.Collections, "ansible.builtin.debug", args, func(*cluster) object { return object{} }}
+	return side{name: "`debug`", module: "ansible.builtin.debug", args: args, environment: func(*cluster) object { return object{} }}
 }
 
 // localHost has no pipelining, which is Ansible's default and on a local connection the rival's faster setting.
 var localHost = object{"ansible_connection": "local"}
 
-// A playbook has one task for each of the first guests, all of which must change something or none.
+// A playbook ensures the first guests. All of its tasks must change something, or none.
 type playbook struct {
 	side
 	host    object // inventory variables
@@ -75,27 +91,34 @@ type playbook struct {
 	changes bool
 }
 
-// play times a whole run of ansible-playbook, and returns its requests.
-func (l *lab) play(ctx context.Context, c *cluster, p playbook) (time.Duration, trace, error) {
+func (p playbook) tasks(c *cluster) []object {
+	args := func(guest int) object { return p.args(c, guest) }
+	if p.oneTask {
+		return []object{{p.module: withLogin(c, object{"entries": entries(p.guests, args)})}}
+	}
 	tasks := make([]object, p.guests)
 	for i := range tasks {
-		tasks[i] = object{p.module: p.args(c, i)}
+		tasks[i] = object{p.module: args(i)}
 	}
+	return tasks
+}
+
+// play times a whole run of ansible-playbook, and returns its requests.
+func (l *lab) play(ctx context.Context, c *cluster, p playbook) (time.Duration, trace, error) {
+	tasks := p.tasks(c)
 	file, err := l.writeJSON("play.yml", []object{{"hosts": "target", "gather_facts": false, "environment": p.environment(c), "tasks": tasks}})
 	if err != nil {
 		return 0, nil, err
 	}
 	inventory, err := l.writeJSON("inventory.json", object{"all": object{
-		"hosts": object{"target": p.host}, "vars": object{"ansible_python_interpreter": l.python},
+		"hosts": object{"target": p.host}, "vars": object{"ansible_python_interpreter": filepath.Join(l.ansible.Bin, "python")},
 	}})
 	if err != nil {
 		return 0, nil, err
 	}
-	ansible := l.ansible
-	ansible.Collections = p.collections
 	c.drain()
 	started := time.Now()
-	run, err := ansible.Run(ctx, "ansible-playbook", "--inventory", inventory, file)
+	run, err := l.ansible.Run(ctx, "ansible-playbook", "--inventory", inventory, file)
 	took := time.Since(started)
 	if err != nil {
 		return 0, nil, err
@@ -106,8 +129,8 @@ func (l *lab) play(ctx context.Context, c *cluster, p playbook) (time.Duration, 
 			asExpected++
 		}
 	}
-	if asExpected != p.guests {
-		return 0, nil, fmt.Errorf("%d of %d tasks reported changed=%t\n%s", asExpected, p.guests, p.changes, run.Output)
+	if asExpected != len(tasks) {
+		return 0, nil, fmt.Errorf("%d of %d tasks reported changed=%t\n%s", asExpected, len(tasks), p.changes, run.Output)
 	}
 	return took, c.drain(), nil
 }
