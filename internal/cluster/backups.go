@@ -28,25 +28,36 @@ func BackupsOf(g Guest, storage string) Fact[[]Backup] {
 		if !r.Bulk { // for many guests, one list of the whole storage serves
 			query["vmid"] = strconv.Itoa(g.VMID)
 		}
-		type row struct{ VolID, VMID, Subtype, CTime, Size, Notes, Protected pve.Text }
-		rows, err := Reply[[]row](Activity, pve.Path("nodes", g.Node, "storage", storage, "content"), query).Read(ctx, r)
-		if err != nil {
-			return nil, err
+		all, err := backupsByOwner(g.Node, storage, query).Read(ctx, r)
+		backups := all[backupOwner{g.Type, g.VMID}]
+		if err == nil && len(backups) == 0 {
+			err = r.checkSeesBackups(ctx, g, storage)
 		}
-		var backups []Backup
+		return backups, err
+	}}
+}
+
+type backupOwner struct {
+	guestType string
+	vmid      int
+}
+
+func backupsByOwner(node, storage string, query pve.Params) Fact[map[backupOwner][]Backup] {
+	path := pve.Path("nodes", node, "storage", storage, "content")
+	return Fact[map[backupOwner][]Backup]{fmt.Sprint("backups ", path, query), Activity, func(ctx context.Context, r *Reader) (map[backupOwner][]Backup, error) {
+		rows, err := get[[]struct{ VolID, VMID, Subtype, CTime, Size, Notes, Protected pve.Text }](ctx, r.Client, path, query)
+		all := map[backupOwner][]Backup{}
 		for _, row := range rows {
-			if row.VMID.Int() == g.VMID && string(row.Subtype) == g.Type {
-				backups = append(backups, Backup{
-					Volume: pve.VolumeID(row.VolID), Time: time.Unix(row.CTime.Int64(), 0).UTC(), Size: pve.Size(row.Size.Int64()),
-					Notes: string(row.Notes), Protected: row.Protected.Bool(),
-				})
-			}
+			owner := backupOwner{string(row.Subtype), row.VMID.Int()}
+			all[owner] = append(all[owner], Backup{
+				Volume: pve.VolumeID(row.VolID), Time: time.Unix(row.CTime.Int64(), 0).UTC(), Size: pve.Size(row.Size.Int64()),
+				Notes: string(row.Notes), Protected: row.Protected.Bool(),
+			})
 		}
-		if len(backups) == 0 {
-			return nil, r.checkSeesBackups(ctx, g, storage)
+		for _, backups := range all {
+			slices.SortFunc(backups, func(a, b Backup) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Volume, b.Volume)) })
 		}
-		slices.SortFunc(backups, func(a, b Backup) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Volume, b.Volume)) })
-		return backups, nil
+		return all, err
 	}}
 }
 

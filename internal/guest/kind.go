@@ -71,6 +71,9 @@ func (t *boundTask) Run(ctx context.Context, env *module.Env) (module.Result, er
 	result.Subject, result.Facts = t.describe(out, err)
 	if o := out.Observation; env.Check && env.Cache != nil && o != nil && o.Err == nil {
 		result.Links, result.Prediction = t.plannedLinks(o), t.prediction(o)
+		if live := o.Found.Reading(); live != nil {
+			result.Found = new(live.Guest) // a copy, so that the site does not keep every config
+		}
 	}
 	return result, err
 }

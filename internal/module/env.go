@@ -20,6 +20,8 @@ type Env struct {
 	Cache  *cluster.Cache // shared by the tasks of a site; nil for a task on its own
 	// Forecast is, in the preview of a site, what the entries that the task waits for will have made.
 	Forecast cluster.Forecast
+	// Planned is, in the apply of a site, the guest that the task's plan found. It spares the task a search.
+	Planned *cluster.Guest
 
 	// OnStep, if set, is told of each step before it is taken.
 	OnStep func(idem.Step)

@@ -65,6 +65,8 @@ type Result struct {
 	Links    *Links         // in the plan of a site, the task's links as the cluster shows them; nil if it showed nothing
 	// Prediction is, in the plan of a site, what the task will make or change for later entries to build on; often nil.
 	Prediction *cluster.Prediction
+	// Found is, in the plan of a site, the task's guest if it exists already.
+	Found *cluster.Guest
 }
 
 // A Spec is the arguments that describe a live resource.

@@ -25,6 +25,7 @@ type Report struct {
 // New hides the secrets in a task's outcome. Facts stay as they are, since later tasks work with them.
 func New(m *module.Module, result module.Result, err error, secrets *Secrets) Report {
 	r := Report{returns: m.Returns}
+	r.Found = result.Found
 	r.Subject, r.Facts, r.Links, r.Prediction = secrets.Hide(result.Subject), result.Facts, result.Links, result.Prediction
 	for _, warning := range result.Warnings {
 		r.Warnings = append(r.Warnings, secrets.Hide(warning))

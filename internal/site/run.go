@@ -54,7 +54,7 @@ func (s *Site) Apply(ctx context.Context, opt Options) ([]Outcome, error) {
 	if s.hasSeveral() {
 		plans = s.plan(ctx, all, opt, false)
 	}
-	anyRefused := slices.ContainsFunc(plans, refused)
+	anyRefused, anyChanges := slices.ContainsFunc(plans, refused), slices.ContainsFunc(plans, Outcome.Changes)
 	return s.inOrder(opt.Parallel, opt.OnDone, func(i int, done []Outcome) Outcome {
 		switch {
 		case plans[i].Failed():
@@ -71,7 +71,11 @@ func (s *Site) Apply(ctx context.Context, opt Options) ([]Outcome, error) {
 			}
 		}
 		all.refreshCache(i, plans[i].Changes())
-		outcome := s.runEntry(ctx, i, all.byEntry[i], s.applyEnv(i, opt))
+		env := s.applyEnv(i, opt)
+		if anyChanges { // every write outdates the lists of guests, so a search would list all of them for each entry
+			env.Planned = plans[i].Found
+		}
+		outcome := s.runEntry(ctx, i, all.byEntry[i], env)
 		if outcome.Changed() || outcome.Failed() {
 			all.changes.Add(1)
 		}

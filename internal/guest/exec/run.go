@@ -60,6 +60,10 @@ func (n *notes) add(format string, args ...any) {
 func newRun(env *module.Env, t *task.Task, rules *plan.Rules) *run {
 	r := &run{task: t, rules: rules, env: env, reader: env.Reader(), notes: &notes{}}
 	r.finder = &finder{task: t, reader: r.reader, notes: r.notes, vmids: map[int]vmidStatus{}}
+	// A removal searches anew, since it must see the namesakes as they are now.
+	if g := env.Planned; g != nil && g.Type == t.Traits.Type && t.State != task.Absent {
+		r.finder.pinned = g
+	}
 	return r
 }
 

@@ -51,7 +51,7 @@ func (Aspect) JoinCreation(b *plan.Builder, c *plan.Creation) {
 
 func (Aspect) Plan(b *plan.Builder) {
 	g, want := b.Guest(), b.Task.Args.Str("pool")
-	if !g.Exists() {
+	if !g.Exists() || want != "" && g.Observed.Pool == want {
 		return
 	}
 	have, err := poolOf(g.Observed.Guest).Ask(b.Answers)
