@@ -14,11 +14,18 @@ type VolumeInfo struct {
 	Path string   // on the node
 }
 
-// Volume is what the storage on a node tells of a volume.
+// Volume is what the storage on a node tells of a volume. Of one that exists but cannot be opened, as
+// an inactive qcow2 volume on LVM, it tells nothing, and that is no error.
 func Volume(node string, id pve.VolumeID) Fact[VolumeInfo] {
 	path := pve.Path("nodes", node, "storage", id.Storage(), "content", string(id))
 	live := Fact[VolumeInfo]{path, AboutVolume(id), func(ctx context.Context, r *Reader) (VolumeInfo, error) {
 		info, err := get[struct{ Size, Path pve.Text }](ctx, r.Client, path, nil)
+		if IsRefusal(err) && pve.KindOf(err) != pve.Denied {
+			contents, _ := ContentsOf(node, id.Storage(), "").Read(ctx, r)
+			if _, listed := contents[withoutBase(id)]; listed {
+				return VolumeInfo{}, nil
+			}
+		}
 		return VolumeInfo{pve.Size(info.Size.Int64()), string(info.Path)}, err
 	}}
 	return withForecast(live, func(f Forecast, info VolumeInfo, err error) (VolumeInfo, error) {

@@ -71,14 +71,24 @@ var driveIdentityFields = option.Table{
 		Only: onSCSI, Hot: heldUntilRestart, Doc: "The product name that the guest sees."},
 }
 
+// certificateSets are the values of ms-cert. Each includes those before it.
+var certificateSets = []string{"2011", "2023", "2023w", "2023k"}
+
+// includesCertificates also counts a set that is newer than any here.
+func includesCertificates(want, live string) bool {
+	wanted, enrolled := slices.Index(certificateSets, want), slices.Index(certificateSets, live)
+	return wanted >= 0 && (enrolled < 0 || enrolled >= wanted)
+}
+
 var driveFirmwareFields = option.Table{
 	{Name: "efitype", Type: option.String, Enum: []string{"2m", "4m"}, Implied: "2m", Fixed: true, Only: onEFIDisk, Hot: heldUntilRestart,
 		Doc: "The layout of the EFI variables; Secure Boot needs `4m`."},
 	{Name: "pre_enrolled_keys", Key: "pre-enrolled-keys", Type: option.Bool, Implied: "0", Fixed: true, Only: onEFIDisk, Hot: heldUntilRestart,
 		Doc: "Start with the usual Secure Boot keys, and with Secure Boot on."},
-	{Name: "ms_cert", Key: "ms-cert", Type: option.String, Enum: []string{"2011", "2023", "2023w", "2023k"}, Implied: "2011",
-		Since: "9.1", EnumSince: map[string]string{"2023w": "9.2", "2023k": "9.2"}, Fixed: true, Only: onEFIDisk, Hot: heldUntilRestart,
-		Doc: "PVE's note of the newest Microsoft certificates that it has enrolled."},
+	{Name: "ms_cert", Key: "ms-cert", Type: option.String, Enum: certificateSets, Implied: "2011", Same: includesCertificates,
+		Since: "9.1", EnumSince: map[string]string{"2023w": "9.2", "2023k": "9.2"}, Keep: true, Only: onEFIDisk, Hot: heldUntilRestart,
+		Doc: "The Microsoft certificates that the disk has at least. PVE enrols all that it knows in a disk with `pre_enrolled_keys` that has older ones; " +
+			"suspend BitLocker first, or it asks for its recovery key."},
 	{Name: "version", Type: option.String, Enum: []string{"v1.2", "v2.0"}, Implied: "v1.2", Fixed: true,
 		Only: []string{"tpmstate"}, Hot: heldUntilRestart, Doc: "The TPM's version; Windows 11 needs `v2.0`."},
 }

@@ -47,6 +47,8 @@ var sources = option.Table{
 	{Name: "import_from", Key: "import-from", Type: option.String, CreateOnly: true, Only: drives,
 		Pattern: IDPattern + `|/.+`, Form: "a volume ID such as local:import/noble.qcow2, or an absolute path",
 		Doc: "The image that a new disk is a copy of."},
+	{Name: "import_working_storage", Type: option.String, Local: true, Since: "8.3", Only: drives, Pattern: StorageID, Form: "the name of a storage",
+		Doc: "The file storage on which PVE unpacks a disk of an OVA; by default the OVA's own if that takes `images`, or else the one with the most room."},
 	{Name: "cdrom", Type: option.String, Only: cds,
 		Pattern: IDPattern + `|/.+|none|cdrom`, Form: "a volume ID such as local:iso/tools.iso, `none` or `cdrom`",
 		Doc: "Make the slot a CD drive with this ISO in it, or `none`, or `cdrom` for the node's own drive."},
@@ -55,6 +57,7 @@ var sources = option.Table{
 	{Name: "media", Type: option.String, Only: drives, Refuse: "use `cdrom` for a CD drive"},
 	{Name: "cloudinit", Type: option.String, Local: true, Hidden: true, Only: cds, Doc: "Set by STORAGE:cloudinit."},
 	{Name: "pasted", Type: option.Bool, Local: true, Hidden: true, Doc: "Set when the entry is in PVE's own syntax."},
+	{Name: "may_be_disk", Type: option.Bool, Local: true, Hidden: true, Doc: "Set when an entry in PVE's own syntax names an ISO and no `media`."},
 }
 
 // fieldsFor returns the rows that exist in a slot with one of the prefixes.

@@ -15,9 +15,11 @@ func rewrite(props pve.Props) {
 	if id == "" {
 		return
 	}
-	media := props["media"]
-	for _, key := range []string{"volume", "file", "media"} {
-		delete(props, key)
+	delete(props, "volume")
+	delete(props, "file")
+	media := strings.ToLower(props["media"])
+	if media == "cdrom" || media == "disk" { // any other stays, to be refused
+		delete(props, "media")
 	}
 	props["pasted"] = "1"
 	if _, err := strconv.Atoi(props["size"]); err == nil {
@@ -27,9 +29,12 @@ func rewrite(props pve.Props) {
 	case id.IsCloudInit():
 		props["cloudinit"] = id.Storage()
 		delete(props, "size")
-	case media == "cdrom" || id == "none" || id == "cdrom" || isISO(id):
+	case media == "cdrom" || media == "" && (id == "none" || id == "cdrom" || IsISO(id)):
 		props["cdrom"] = string(id)
 		delete(props, "size")
+		if media == "" {
+			props["may_be_disk"] = "1"
+		}
 	case isRequest(id):
 		props["storage"] = id.Storage()
 		if id.Name() != "0" || props["import-from"]+props["import_from"] == "" {
@@ -45,5 +50,3 @@ func isRequest(id pve.VolumeID) bool {
 	_, err := pve.ParseSize(id.Name(), pve.GiB)
 	return id.Valid() && err == nil
 }
-
-func isISO(id pve.VolumeID) bool { return strings.HasPrefix(id.Name(), "iso/") }

@@ -103,3 +103,14 @@ func (v Volume) Format() string {
 	}
 	return v.ID.Format()
 }
+
+// IsISO reports whether id is `iso` content.
+func IsISO(id pve.VolumeID) bool { return strings.HasPrefix(id.Name(), "iso/") }
+
+// OVAOf returns the OVA that id names a disk of, or "".
+func OVAOf(id pve.VolumeID) pve.VolumeID {
+	if stem, _, isInside := strings.Cut(string(id), ".ova/"); isInside && strings.HasPrefix(id.Name(), "import/") {
+		return pve.VolumeID(stem + ".ova")
+	}
+	return ""
+}

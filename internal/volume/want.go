@@ -30,13 +30,17 @@ type Want struct {
 	Storage    string
 	Size       pve.Size
 	Sized      bool // a size was given; it may be 0 for a container, or unknown
+	Unlimited  bool // the size given for a container's volume is 0
 	Format     string
 	ImportFrom pve.VolumeID
 	CloudInit  bool
 
+	WorkingStorage string // where a disk of an OVA is unpacked
+
 	Volume     pve.VolumeID // or a path
 	PastedSize pve.Size     // the size= beside Volume in PVE's syntax: checked, not applied
 	CD         pve.VolumeID
+	MayBeDisk  bool // CD is only a guess, which gives way if the slot has that very file as a disk
 	From       *Ref
 	TakeFrom   *Ref
 
@@ -52,6 +56,7 @@ func Read(fields option.Table, path, slot string, entry option.Values, problems 
 		ImportFrom: pve.VolumeID(entry.Str("import_from")), CD: pve.VolumeID(entry.Str("cdrom")),
 		Volume: pve.VolumeID(entry.Str("volume") + entry.Str("bind")),
 		From:   readRef(entry.Sub("from")), TakeFrom: readRef(entry.Sub("take_from")),
+		WorkingStorage: entry.Str("import_working_storage"), MayBeDisk: entry.Bool("may_be_disk"),
 	}
 	if entry.Has("state") {
 		w.State = entry.Str("state")
@@ -70,6 +75,7 @@ func Read(fields option.Table, path, slot string, entry option.Values, problems 
 	// PVE allocates in whole KiB for a VM, and would round a container's volume down to MiB.
 	if IsMount(slot) {
 		w.Size = roundUp(w.Size, pve.MiB)
+		w.Unlimited = w.Sized && w.Size == 0 && entry.Str("size") != option.Unknown
 	} else {
 		w.Size = roundUp(w.Size, pve.KiB)
 	}
@@ -114,13 +120,13 @@ func (w Want) check(entry option.Values, problems *option.Problems) {
 		problems.Addf(w.At("format"), "is %s, but %s is %s; remove it", w.Format, w.Volume, w.Volume.Format())
 	case isRequest(w.Volume) || w.Volume.IsCloudInit():
 		problems.Addf(w.At("volume"), "%s asks for a new volume; give `storage` and `size`, or cloud_init.storage", w.Volume)
-	case isISO(w.Volume):
-		problems.Addf(w.At("volume"), "%s is CD media; give it as `cdrom` in an ide, sata or scsi slot", w.Volume)
-	case isISO(w.ImportFrom):
+	case IsISO(w.ImportFrom):
 		problems.Addf(w.At("import_from"), "PVE cannot import from %s, which is `iso` content; "+
 			"store the image with idem.pve.file and `content_type: import`, and use the volume that it returns", w.ImportFrom)
-	case w.CD.Valid() && !isISO(w.CD):
-		problems.Addf(w.At("cdrom"), "%s is no ISO; give a volume such as %s:iso/NAME.iso", w.CD, w.CD.Storage())
+	case strings.HasSuffix(string(w.ImportFrom), ".ova"):
+		problems.Addf(w.At("import_from"), "%s is a whole appliance; name one of its disks, as %[1]s/DISK.vmdk", w.ImportFrom)
+	case w.WorkingStorage != "" && OVAOf(w.ImportFrom) == "" && w.ImportFrom != option.Unknown:
+		problems.Addf(w.At("import_working_storage"), "has no effect unless `import_from` is a disk inside an OVA; remove it")
 	}
 	for _, name := range []string{"volume", "import_from", "cdrom"} {
 		if id := pve.VolumeID(entry.Str(name)); id.Valid() && slices.Contains(strings.Split(id.Name(), "/"), "..") {

@@ -47,7 +47,7 @@ func TestDisks(t *testing.T) {
 		"a growth that rounding has already given": {
 			given: lines{`vm: {vmid: 100, disks: {scsi0: {storage: local-lvm, size: 1001M}}}`}, task: `disk: {guest: 100, slot: scsi0, size: 1002M}`,
 		},
-		"file storage does not round": {given: lines{"vm 100 scsi0=nfs:1"}, task: `disk: {guest: 100, slot: scsi0, size: 1023M}`, refused: lines{"shrink"}},
+		"no storage rounds by a whole extent": {given: lines{"vm 100 scsi0=nfs:1"}, task: `disk: {guest: 100, slot: scsi0, size: 1020M}`, refused: lines{"shrink"}},
 		"import and grow": {
 			task:  `vm: {vmid: 100, disks: {virtio0: {storage: local-lvm, size: 20G, import_from: ` + image + `}}}`,
 			steps: lines{"create", "grow virtio0"}, volumes: lines{disk0 + " 20480"},

@@ -138,6 +138,11 @@ options:
       - 'Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate). Create-only: never compared afterwards.'
     type: str
     aliases: [import-from]
+  import_working_storage:
+    description:
+      - The file storage on which PVE unpacks a disk of an OVA; by default the OVA's own if that takes C(images), or else the one with the most room.
+      - Only on C(ide), C(sata), C(scsi), C(virtio), C(efidisk), C(tpmstate). Needs PVE 8.3.
+    type: str
   iops:
     description:
       - The limit for reads and writes together in operations a second.
@@ -239,8 +244,8 @@ options:
     choices: [discard, lazytime, noatime, nodev, noexec, nosuid]
   ms_cert:
     description:
-      - PVE's note of the newest Microsoft certificates that it has enrolled.
-      - 'Only on C(efidisk). PVE''s default: C(2011). Needs PVE 9.1. C(2023k) needs PVE 9.2. C(2023w) needs PVE 9.2. Cannot change after creation.'
+      - The Microsoft certificates that the disk has at least. PVE enrols all that it knows in a disk with C(pre_enrolled_keys) that has older ones; suspend BitLocker first, or it asks for its recovery key.
+      - 'Only on C(efidisk). PVE''s default: C(2011). Needs PVE 9.1. C(2023k) needs PVE 9.2. C(2023w) needs PVE 9.2.'
     type: str
     choices: ["2011", "2023", 2023w, 2023k]
     aliases: [ms-cert]
@@ -519,10 +524,12 @@ OPTIONS: dict[str, Any] = {
         "slot": {},
     }},
     "import_from": {"aliases": ["import-from"]},
+    "import_working_storage": {},
     "cdrom": {},
     "bind": {},
     "cloudinit": {},
     "pasted": {"type": "bool"},
+    "may_be_disk": {"type": "bool"},
     "format": {"choices": ["raw", "qcow2", "vmdk", "qcow", "qed", "cloop"]},
     "discard": {},
     "ssd": {"type": "bool"},

@@ -464,6 +464,11 @@ options:
           - 'Not on C(unused). Create-only: never compared afterwards.'
         type: str
         aliases: [import-from]
+      import_working_storage:
+        description:
+          - The file storage on which PVE unpacks a disk of an OVA; by default the OVA's own if that takes C(images), or else the one with the most room.
+          - Not on C(unused). Needs PVE 8.3.
+        type: str
       iops:
         description:
           - The limit for reads and writes together in operations a second.
@@ -553,8 +558,8 @@ options:
         type: str
       ms_cert:
         description:
-          - PVE's note of the newest Microsoft certificates that it has enrolled.
-          - 'Only on C(efidisk). PVE''s default: C(2011). Needs PVE 9.1. C(2023k) needs PVE 9.2. C(2023w) needs PVE 9.2. Cannot change after creation.'
+          - The Microsoft certificates that the disk has at least. PVE enrols all that it knows in a disk with C(pre_enrolled_keys) that has older ones; suspend BitLocker first, or it asks for its recovery key.
+          - 'Only on C(efidisk). PVE''s default: C(2011). Needs PVE 9.1. C(2023k) needs PVE 9.2. C(2023w) needs PVE 9.2.'
         type: str
         choices: ["2011", "2023", 2023w, 2023k]
         aliases: [ms-cert]
@@ -1572,9 +1577,11 @@ OPTIONS: dict[str, Any] = {
             "slot": {},
         }},
         "import_from": {"aliases": ["import-from"]},
+        "import_working_storage": {},
         "cdrom": {},
         "cloudinit": {},
         "pasted": {},
+        "may_be_disk": {},
         "format": {"choices": ["raw", "qcow2", "vmdk", "qcow", "qed", "cloop"]},
         "discard": {},
         "ssd": {},

@@ -16,22 +16,11 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// transitMark is the last line of a clone's description until it has reached its node. PVE clones onto another
-// node only through shared storage, so others are cloned in place and migrated. A run that is killed in between
-// leaves this line, by which the next one tells the clone from a guest that somebody moved on purpose.
-const transitMark = "idem.pve: this clone is on its way to another node."
-
-// descriptionWithoutTransitMark also reports whether the description had that line.
-func (b *Builder) descriptionWithoutTransitMark() (string, bool) {
-	text, marked := strings.CutSuffix(strings.TrimSpace(b.Guest().Value("description")), transitMark)
-	return strings.TrimSpace(text), marked && b.Task.Clone != nil
-}
-
 func (b *Builder) planClone(c *Creation) {
 	t, clone := b.Task, b.Task.Clone
 	op := model.Op{
-		Action: model.ActionClone, Summary: "clone " + t.Label(), Changes: []idem.Change{{Path: "clone.source", After: clone.Str("source")}},
-		Needs: []model.Need{{Option: "clone", Privilege: "VM.Allocate", Paths: c.ACLPaths}}, Effects: []model.Effect{{Kind: model.Create}},
+		Action: model.ActionClone, Summary: "clone " + t.Label(), Effects: []model.Effect{{Kind: model.Create}},
+		Needs: append([]model.Need{{Option: "clone", Privilege: "VM.Allocate", Paths: c.ACLPaths}}, c.Needs...),
 	}
 	source, ok := b.cloneSource()
 	if !ok {
@@ -39,6 +28,7 @@ func (b *Builder) planClone(c *Creation) {
 	}
 	if source == nil {
 		b.assumeGuest()
+		op.Changes = append(b.cloneChanges(clone.Str("full"), clone.Str("storage"), clone.Str("format")), c.Changes...)
 		b.Add(op)
 		return
 	}
@@ -61,17 +51,44 @@ func (b *Builder) planClone(c *Creation) {
 	}
 	if t.Name != "" {
 		params[t.Traits.NameKey], g.Current[t.Traits.NameKey] = t.Name, t.Name
-		op.Changes = append(op.Changes, idem.Change{Path: "name", After: t.Name})
 	}
 	if node != source.Node {
 		b.routeClone(params, node, full)
 	}
 	if params["storage"] != "" {
 		b.checkStorage("clone.storage", g.Node, params["storage"], params["format"])
+	} else if full {
+		b.checkFormatInPlace(task.Known(params["format"]))
 	}
 	b.copyVolumes(params["storage"], params["format"], full)
+	op.Changes = append(b.cloneChanges(map[bool]string{true: "1", false: "0"}[full], strings.Join(storagesOf(g), ", "), params["format"]), c.Changes...)
 	op.Calls, op.Source = []pve.Call{{Method: http.MethodPost, Path: source.Path("clone"), Params: params}}, &source.Guest
 	b.Add(op)
+}
+
+// cloneChanges describes a clone for a reviewer. full is 1 or 0, and what is "" is not known or not given.
+func (b *Builder) cloneChanges(full, storage, format string) []idem.Change {
+	clone := b.Task.Clone
+	return slices.DeleteFunc([]idem.Change{
+		{Path: "clone.source", After: clone.Str("source")},
+		{Path: "clone.snapname", After: clone.Str("snapname")},
+		{Path: "clone.full", After: map[string]string{"1": "true", "0": "false (a linked clone)"}[full]},
+		{Path: "clone.storage", After: storage},
+		{Path: "clone.format", After: format},
+		{Path: "name", After: b.Task.Name},
+		{Path: "node", After: b.Guest().Node},
+	}, func(c idem.Change) bool { return c.After == "" })
+}
+
+// storagesOf returns the sorted storages of a guest's volumes.
+func storagesOf(g *model.State) []string {
+	ids := map[string]bool{}
+	for _, slot := range g.Slots() {
+		if v := g.VolumeIn(slot); isOnStorage(v) {
+			ids[v.Storage()] = true
+		}
+	}
+	return idem.Keys(ids)
 }
 
 // cloneSource returns the source, or nil if a preview must do without. ok is false if we cannot tell.
@@ -120,9 +137,6 @@ func (b *Builder) copyConfig(source *model.State) bool {
 func (b *Builder) checkClone(source *model.State, full bool) {
 	g, clone := b.Guest(), b.Task.Clone
 	b.checkAwake("clone.source", source.Guest)
-	if !full && !source.IsTemplate() {
-		b.Missing("clone.full", "%s is no template, so it has no linked clones; say `full: true`", source.Guest)
-	}
 	for _, name := range []string{"storage", "format"} {
 		if !full && clone.Has(name) {
 			b.Refuse("clone."+name, "has no effect on a linked clone, which stays with its template; say `full: true`, or remove it")
@@ -130,50 +144,64 @@ func (b *Builder) checkClone(source *model.State, full bool) {
 	}
 	switch {
 	case !source.IsUp() || clone.Has("snapname"):
-	case !g.Traits.ClonesWhileRunning:
+	case full && !g.Traits.ClonesWhileRunning:
 		b.Missing("clone.source", "%s runs, and PVE then clones only a snapshot; stop it, or give `snapname`", source.Guest)
 	case source.Current["tpmstate0"] != "":
 		b.Missing("clone.source", "%s runs, and PVE then cannot copy its TPM's state; stop it, or give `snapname`", source.Guest)
 	}
 	for _, slot := range g.Slots() {
-		switch v := g.VolumeIn(slot); {
-		case v.IsCD() || v.ID.IsCloudInit() || slot == "tpmstate0": // never linked
-		case v.IsPath():
+		if v := g.VolumeIn(slot); v.IsPath() && !v.IsCD() {
 			b.Refuse("clone.source", "PVE cannot clone %s, whose %s is %s on the node; remove that from the source", source.Guest, slot, v.ID)
-		case !full && source.IsTemplate() && !b.canLink(slot, v):
-			b.Refuse("clone.full", "the storage %s makes no linked clone of %s; say `full: true`", v.Storage(), v.ID)
+			return
 		}
 	}
+	switch storages := strings.Join(storagesOf(g), ", "); {
+	case full:
+		// PVE copies a container's files, which it can from any snapshot.
+		if clone.Has("snapname") && g.Type == cluster.QEMU && b.lacksFeature(source, "copy") {
+			b.Refuse("clone.snapname", "PVE cannot copy a snapshot of every volume of %s, which are on [%s]; clone it as it is now", source.Guest, storages)
+		}
+	case !source.IsTemplate() && b.lacksFeature(source, "clone"):
+		b.Missing("clone.full", "%s is no template, so it has no linked clones; say `full: true`", source.Guest)
+	case !hasLoneTPMState(g) && b.lacksFeature(source, "clone"):
+		b.Refuse("clone.full", "PVE makes no linked clone of some volume of %s, which are on [%s]; say `full: true`", source.Guest, storages)
+	}
 }
 
-// canLink reports whether a template's volume can back a linked clone. On file storage
-// that is a qcow2 image, which a container cannot mount.
-func (b *Builder) canLink(slot string, v volume.Volume) bool {
-	storageType := b.storageType(v.Storage())
-	return storageType != "lvm" && (!volume.IsMount(slot) || !volume.KeepsFiles(storageType))
+// lacksFeature reports whether PVE says that not every volume of the source, or of the snapshot to clone, has a feature.
+func (b *Builder) lacksFeature(source *model.State, feature string) bool {
+	query := pve.Params{"feature": feature}
+	if name := b.Task.Clone.Str("snapname"); name != "" {
+		query["snapname"] = name
+	}
+	reply, err := cluster.Reply[struct{ HasFeature pve.Text }](cluster.AboutGuest(source.VMID), source.Path("feature"), query).Ask(b.Answers)
+	return err == nil && !reply.HasFeature.Bool()
 }
 
-// routeClone gets the clone to another node than its source's: at once if all storage is shared, else by a migration.
-func (b *Builder) routeClone(params pve.Params, node string, full bool) {
-	g := b.Guest()
-	storages, ok := b.storages("node", g.Node)
-	if !ok {
+// hasLoneTPMState reports whether the TPM's state is stored unlike any disk. PVE copies it even for a linked clone,
+// and yet counts it when asked whether it can make one, so its answer may then be a wrong no.
+func hasLoneTPMState(g *model.State) bool {
+	tpm := g.VolumeIn("tpmstate0").ID
+	return tpm != "" && !slices.ContainsFunc(g.Slots(), func(slot string) bool {
+		v := g.VolumeIn(slot)
+		return slot != "tpmstate0" && isConvertible(slot, v) && v.Storage() == tpm.Storage() && v.ID.IsBase() == tpm.IsBase()
+	})
+}
+
+// checkFormatInPlace checks the format of a clone whose volumes stay on their storages. PVE ignores one that a storage lacks.
+func (b *Builder) checkFormatInPlace(format string) {
+	if format == "" {
 		return
 	}
-	isLocal := func(storage string) bool { return storage != "" && !storages[storage].Shared }
-	if !isLocal(params["storage"]) && !slices.ContainsFunc(g.Slots(), func(slot string) bool { return isLocal(g.VolumeIn(slot).Storage()) }) {
-		params["target"], g.Node = node, node
-		return
+	all := storagesOf(b.Guest())
+	lacking := slices.DeleteFunc(slices.Clone(all), func(id string) bool { return b.storage(id).FormatFor(format) == format })
+	switch names := strings.Join(lacking, ", "); {
+	case len(lacking) == 0:
+	case len(lacking) == len(all):
+		b.Refuse("clone.format", "has no effect, as the source's volumes are on [%s], which cannot hold %s; give a `storage` that can, or remove it", names, format)
+	default:
+		b.Warn("clone.format: the volumes on [%s] keep a format of their storage, which cannot hold %s", names, format)
 	}
-	if !full {
-		b.Refuse("node", "a linked clone cannot leave %s, where its template is on local storage; "+
-			"say `clone.full: true`, or keep a template of that name on %s", g.Node, node)
-	}
-	if _, here := storages[params["storage"]]; !here {
-		delete(params, "storage") // the migration takes the volumes there
-	}
-	params["description"] = strings.TrimSpace(strings.TrimSpace(g.Current["description"]) + "\n\n" + transitMark)
-	g.Current["description"] = params["description"]
 }
 
 // copyVolumes gives each volume of the draft a name that only the apply can know.
@@ -189,11 +217,26 @@ func (b *Builder) copyVolumes(storage, format string, full bool) {
 				g.Current[slot] = b.volumeText("clone.source", v.With("size", sizeText(info.Size)))
 			}
 		}
-		target, format := cmp.Or(storage, v.Storage()), format
-		if !full && strings.Contains(v.ID.Name(), ".") {
-			format = "qcow2" // a linked clone on file storage
+		target := cmp.Or(storage, v.Storage())
+		after := b.formatAfterCopy(v, target, format)
+		if !full && strings.Contains(v.ID.Name(), ".") && !v.ID.IsCloudInit() && slot != "tpmstate0" {
+			after = b.formatAfterCopy(v, target, "qcow2") // a linked clone on file storage
 		}
-		g.Rename(slot, target, b.formatAfterCopy(v, target, format))
+		g.Rename(slot, target, after)
+		if v.ID.IsCloudInit() {
+			b.noteCloudInitCopy(slot, after)
+		}
+	}
+}
+
+// noteCloudInitCopy records the format of the clone's cloud-init drive, on which it depends where that can go.
+func (b *Builder) noteCloudInitCopy(slot, format string) {
+	g := b.Guest()
+	v := g.VolumeIn(slot)
+	g.Current[slot] = b.volumeText("clone.source", v.With("format", format))
+	if cmp.Or(b.cloudInitFormat(v.Storage()), format) != format {
+		b.Warn("clone: PVE 9.2 fails to copy a cloud-init drive as %s to the LVM storage %s; "+
+			"if it does, give the source a raw one, or say `format: raw`", format, v.Storage())
 	}
 }
 
@@ -205,7 +248,7 @@ func (b *Builder) isLinkedClone(slot string, v volume.Volume) bool {
 	}
 	t := b.Task
 	asksForLink := t.Clone != nil && !t.Clone.Bool("full") && (t.Clone.Has("full") || b.History().HasAction(model.ActionClone))
-	if !asksForLink || v.ID.IsCloudInit() || !v.IsFuture() && b.storageType(v.Storage()) != "lvmthin" {
+	if !asksForLink || v.ID.IsCloudInit() || !v.IsFuture() && b.storage(v.Storage()).Type != "lvmthin" {
 		return false
 	}
 	source, _ := cluster.FinishedGuest(t.Traits.Type, t.Clone.Str("source"), t.Node).Ask(b.Answers)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -146,6 +147,7 @@ func (b *Builder) planCreate(c *Creation) {
 		if !b.waitsForCreation(c, e, edits) {
 			c.Changes, needs = append(c.Changes, e.Changes...), append(needs, b.editNeeds(e, true)...)
 			c.Params[e.Key], g.Current[e.Key] = g.Encode(e.Key, e.Send), e.Value
+			maps.Copy(c.Params, e.Params)
 		}
 	}
 	for key, value := range rules.CreationDefaults(g) {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ type Edit struct {
 	Changes      []idem.Change
 	Privilege    string
 	Allocates    bool
+	Params       pve.Params // what the request must say beside the key
 }
 
 // Deletes reports whether the edit deletes its key.
@@ -67,6 +69,7 @@ func (b *Builder) writeConfig(op model.Op, edits ...Edit) {
 		default:
 			params[e.Key] = g.Encode(e.Key, e.Send)
 		}
+		maps.Copy(params, e.Params)
 		if e.Kind == model.Destroy && !volume.IsUnused(e.Key) {
 			params["force"] = "1" // one request, so that no killed run leaves the volume behind
 		}

@@ -41,7 +41,7 @@ func (b *Builder) growBeforePendingEdits() {
 		return
 	}
 	for _, w := range b.wantedVolumes() {
-		if w.Size == 0 || !isOnStorage(g.InEffect(w.Slot)) {
+		if w.Size == 0 || !isOnStorage(g.InEffect(w.Slot)) || b.isPendingVolume(w.Slot) {
 			continue
 		}
 		if e := b.alterSlot(w); e.Kind != model.Revert && (g.IsPending(w.Slot) || len(e.Changes) > 0 && !e.Hot) {
@@ -85,14 +85,20 @@ func (b *Builder) move(w volume.Want) {
 			w.Slot, v.Storage())
 	}
 	b.checkStorage(w.At("storage"), g.Node, storage, w.Format)
-	params := pve.Params{"storage": storage, "delete": "1"}
-	if w.Format != "" {
-		params["format"] = w.Format
+	if size, noted := v.Size(); noted && size == 0 && volume.IsMount(w.Slot) {
+		b.checkUnlimited(at, storage)
+	}
+	params, format := pve.Params{"storage": storage, "delete": "1"}, w.Format
+	if v.ID.IsCloudInit() {
+		format = cmp.Or(format, b.cloudInitFormat(storage))
+	}
+	if format != "" {
+		params["format"] = format
 	}
 	b.Add(model.Op{
 		Action: model.ActionMove, Slot: w.Slot, Summary: fmt.Sprintf("move %s to %s", w.Slot, storage), Changes: changes,
 		Calls: moveCall(g, w.Slot, params), Needs: []model.Need{{Option: at, Privilege: "Datastore.AllocateSpace"}},
-		Effects: []model.Effect{{Kind: model.Move, Option: at, Key: w.Slot, Storage: storage, Format: b.formatAfterCopy(v, storage, w.Format)}},
+		Effects: []model.Effect{{Kind: model.Move, Option: at, Key: w.Slot, Storage: storage, Format: b.formatAfterCopy(v, storage, format)}},
 	})
 }
 
@@ -104,7 +110,7 @@ func (b *Builder) grow(w volume.Want) {
 	v := g.VolumeIn(w.Slot)
 	size, isKnown := b.sizeOf(w, v)
 	switch {
-	case isKnown && size >= w.Size && b.isRoundedUp(w, v, size):
+	case isKnown && size >= w.Size && size <= volume.Rounded(w.Size):
 		return
 	case isKnown && isMount && size < w.Size && w.Size-size < pve.MiB: // a task's size is in whole MiB, and one made by hand may not be
 		return
@@ -142,12 +148,4 @@ func (b *Builder) sizeOf(w volume.Want, v volume.Volume) (pve.Size, bool) {
 		return info.Size, true
 	}
 	return size, noted
-}
-
-// isRoundedUp reports whether size is what the volume's storage makes of the size that the task wants.
-func (b *Builder) isRoundedUp(w volume.Want, v volume.Volume, size pve.Size) bool {
-	if size == w.Size || volume.IsMount(w.Slot) && size == volume.Rounded("lvm", w.Size) { // a container's volume keeps LVM's rounding when it moves
-		return true
-	}
-	return size-w.Size < volume.LargestUnit && size <= volume.Rounded(b.storageType(v.Storage()), w.Size)
 }

@@ -12,7 +12,7 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// What a slot is filled from must exist: another guest's volume, an image, a CD or a path.
+// What a slot is filled from must exist: another guest's volume, a CD or a path.
 
 // volumeToAttach returns the existing volume or path that the task wants in a slot, or "".
 func (b *Builder) volumeToAttach(w volume.Want) pve.VolumeID {
@@ -81,6 +81,10 @@ func (b *Builder) checkAttachment(w volume.Want, id pve.VolumeID) string {
 		b.NeedRoot(at, task.LogInAsRoot+", or use a volume on a storage")
 		return ""
 	}
+	if volume.IsISO(id) {
+		b.refuseISOAsDisk(at, id)
+		return ""
+	}
 	for _, slot := range g.Slots() {
 		switch _, isLeaving := g.Deletes[slot]; {
 		case volume.IsUnused(slot) || g.VolumeIn(slot).ID != id:
@@ -91,32 +95,15 @@ func (b *Builder) checkAttachment(w volume.Want, id pve.VolumeID) string {
 		}
 	}
 	size := b.sizeOfExisting(at, id)
-	if size != 0 && w.PastedSize != 0 && size != w.PastedSize && size != volume.Rounded(b.storageType(id.Storage()), w.PastedSize) {
+	if size != 0 && w.PastedSize != 0 && volume.Rounded(size) != volume.Rounded(w.PastedSize) {
 		b.Refuse(w.At("size"), "says %s, but %s is %s; beside a volume ID a size is only checked", w.PastedSize, id, size)
 	}
 	return sizeText(size)
 }
 
-// checkImport checks the image that a disk is to be a copy of, and returns its size as far as it is known.
-func (b *Builder) checkImport(w volume.Want) string {
-	at, id := w.At("import_from"), w.ImportFrom
-	if id == option.Unknown {
-		return ""
-	}
-	if !id.Valid() {
-		b.NeedRoot(at, "store the image with idem.pve.file and `content_type: import` and give its volume, or "+task.LogInAsRoot)
-		return ""
-	}
-	if strings.HasPrefix(id.Name(), "import/") {
-		if v := b.Version(); !v.IsZero() && !v.AtLeast("8.3") {
-			b.Refuse(at, "needs PVE 8.3 or later for `import` content, and this is %s; upgrade, or import by absolute path as root@pam", v)
-			return ""
-		}
-		if strings.Count(id.Name(), "/") > 1 { // a disk inside an OVA has no entry of its own
-			return ""
-		}
-	}
-	return sizeText(b.sizeOfExisting(at, id))
+// refuseISOAsDisk is for a write. An older PVE or an edit by hand may have left such a line, and it may stay.
+func (b *Builder) refuseISOAsDisk(path string, id pve.VolumeID) {
+	b.Refuse(path, "%s is CD media, which PVE writes only as a CD; give it as `cdrom` in an ide, sata or scsi slot", id)
 }
 
 func sizeText(size pve.Size) string {
@@ -146,6 +133,10 @@ func (b *Builder) sizeOfExisting(path string, id pve.VolumeID) pve.Size {
 func (b *Builder) checkMedium(w volume.Want) {
 	if (volume.Volume{ID: w.CD}).IsPath() {
 		b.NeedRoot(w.At("cdrom"), "upload the ISO with idem.pve.file and give its volume, or "+task.LogInAsRoot)
+	}
+	if w.CD.Valid() && !volume.IsISO(w.CD) {
+		b.Refuse(w.At("cdrom"), "%s is no ISO; give a volume such as %s:iso/NAME.iso", w.CD, w.CD.Storage())
+		return
 	}
 	b.CheckFile(w.At("cdrom"), w.CD)
 }

@@ -38,8 +38,13 @@ func (b *Builder) convertGuest() {
 		switch v := g.VolumeIn(slot); {
 		case v.IsPath() && volume.IsMount(slot):
 			b.Refuse("template", "PVE converts no container that has a bind mount; remove %s first", t.Path(slot))
-		case isConvertible(slot, v):
-			if w := t.Volumes[slot]; (w.Volume != "" || w.From != nil) && volume.HasBases(b.storageType(v.Storage())) {
+		case !isConvertible(slot, v):
+		case volume.LacksBases(b.storage(v.Storage()).Type): // a VM's disk stays as it is
+			if volume.IsMount(slot) {
+				b.Refuse("template", "PVE converts no container that has a volume on the thick LVM storage %s; give %s another `storage`", v.Storage(), t.Path(slot))
+			}
+		default:
+			if w := t.Volumes[slot]; (w.Volume != "" || w.From != nil) && volume.HasBases(b.storage(v.Storage()).Type) {
 				b.Refuse(t.Path(slot), "names %s, which the conversion to a template renames, so the task could never hold; leave out its `volume` or `from`", v.ID)
 			}
 			effects = append(effects, conversion(slot, v))
@@ -59,7 +64,7 @@ func (b *Builder) convertLeftoverDisks() {
 		v := g.VolumeIn(slot)
 		// PVE makes a template's new disk a base volume, but not the copy of another volume.
 		imported := b.Task.Volumes[slot].ImportFrom.Valid() && g.Exists() && g.Observed.Value(slot) == ""
-		if v.ID.IsBase() || v.IsFuture() && !imported || !g.Owns(v) || !volume.HasBases(b.storageType(v.Storage())) {
+		if v.ID.IsBase() || v.IsFuture() && !imported || !g.Owns(v) || !volume.HasBases(b.storage(v.Storage()).Type) {
 			continue
 		}
 		b.Add(model.Op{
@@ -67,6 +72,15 @@ func (b *Builder) convertLeftoverDisks() {
 			Changes: []idem.Change{{Path: b.Task.Path(slot) + ".volume", Before: string(v.ID), After: option.Unknown}},
 			Calls:   b.call(http.MethodPost, pve.Params{"disk": slot}, "template"), Needs: templateNeeds, Effects: []model.Effect{conversion(slot, v)},
 		})
+	}
+}
+
+// checkTemplateCanAllocate refuses a template's new disk that PVE would make, and then fail to turn into a base volume.
+func (b *Builder) checkTemplateCanAllocate(w volume.Want) {
+	g := b.Guest()
+	becomesBase := g.IsTemplate() && g.Traits.ConvertsDiskByDisk && !w.CloudInit && !w.ImportFrom.Valid()
+	if becomesBase && volume.LacksBases(b.storage(w.Storage).Type) {
+		b.Refuse(w.At("storage"), "%s is a template, and PVE makes no new disk for one on the thick LVM storage %s; use another storage", g.Guest, w.Storage)
 	}
 }
 

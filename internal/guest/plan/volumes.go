@@ -16,6 +16,9 @@ func (b *Builder) wantedVolumes() []volume.Want {
 	var wants []volume.Want
 	for _, slot := range idem.Keys(b.Task.Volumes) {
 		if w := b.Task.Volumes[slot]; w.State == volume.Present && (!w.IfThere || b.Guest().Latest(slot) != "") {
+			if have := b.Guest().VolumeIn(slot); w.MayBeDisk && have.ID == w.CD && !have.IsCD() {
+				w.Volume, w.CD = w.CD, ""
+			}
 			wants = append(wants, w)
 		}
 	}
@@ -38,14 +41,19 @@ func (b *Builder) volumeEdits() []Edit {
 			e = b.fillSlot(w)
 		}
 		if len(e.Changes) > 0 {
-			e.Key, e.Privilege = w.Slot, diskPrivilege
-			if w.CD != "" || w.CloudInit {
-				e.Privilege = "VM.Config.CDROM"
-			}
-			edits = append(edits, e)
+			edits = append(edits, slotEdit(w, e))
 		}
 	}
 	return edits
+}
+
+// slotEdit completes an edit of a slot with its key and the privilege that it takes.
+func slotEdit(w volume.Want, e Edit) Edit {
+	e.Key, e.Privilege = w.Slot, diskPrivilege
+	if w.CD != "" || w.CloudInit {
+		e.Privilege = "VM.Config.CDROM"
+	}
+	return e
 }
 
 // fillSlot returns the edit that puts something into an empty slot.
@@ -81,7 +89,7 @@ func (b *Builder) fillSlot(w volume.Want) Edit {
 		return Edit{}
 	default:
 		send, result = b.allocate(w, options)
-		e.Allocates = true
+		e.Allocates, e.Params = true, b.importParams(w)
 		show("storage", w.Storage)
 		show("size", result.Props["size"])
 		show("format", w.Format)
@@ -123,12 +131,17 @@ func (b *Builder) allocate(w volume.Want, options pve.Props) (send, result volum
 		b.Missing(cmp.Or(w.Path, "slot"), "%s is empty; give `storage` and `size` for a new volume, or name one that exists", w.Slot)
 	} else {
 		b.checkStorage(w.At("storage"), b.Guest().Node, w.Storage, w.Format)
+		b.checkTemplateCanAllocate(w)
+	}
+	if w.Unlimited {
+		b.checkUnlimited(w.At("size"), w.Storage)
 	}
 	send = volume.Volume{ID: volume.Request(w.Storage, w.Size), Props: options}.With("format", b.formatToSend(w))
 	result = volume.Volume{ID: volume.Future(w.Storage), Props: send.Props}
 	switch {
 	case w.CloudInit:
 		send.ID = volume.FutureCloudInit(w.Storage)
+		send = send.With("format", cmp.Or(w.Format, b.cloudInitFormat(w.Storage)))
 		return send, send.With("media", "cdrom")
 	case w.ImportFrom != "":
 		send.ID = volume.Request(w.Storage, 0)
@@ -190,6 +203,12 @@ func (b *Builder) alterSlot(w volume.Want) Edit {
 			e.Changes[i].Path = path + ".cdrom"
 		}
 	}
+	if len(e.Changes) > 0 && e.Kind != model.Revert && volume.IsISO(have.ID) && !have.IsCD() {
+		b.refuseISOAsDisk(cmp.Or(w.Path, "slot"), have.ID)
+	}
+	if want.Props["ms-cert"] != have.Props["ms-cert"] && !pve.Text(have.Props["pre-enrolled-keys"]).Bool() {
+		b.Refuse(w.At("ms_cert"), "has no effect, as PVE enrols certificates only in a disk that was made with `pre_enrolled_keys`; remove it")
+	}
 	if len(e.Changes) > 0 && have.IsPath() && w.CD == "" {
 		b.NeedRoot(cmp.Or(w.Path, "slot"), task.LogInAsRoot)
 	}
@@ -209,7 +228,7 @@ func (b *Builder) checkOccupant(w volume.Want, have volume.Volume) bool {
 	case w.CD != "" && !have.IsCD(),
 		w.CloudInit && !have.ID.IsCloudInit(),
 		!w.CloudInit && asksForDisk && (have.IsCD() || have.IsPath() || have.ID.IsCloudInit()),
-		id != "" && id != option.Unknown && id != have.ID:
+		id != "" && id != option.Unknown && (id != have.ID || have.IsCD() && volume.IsISO(id)):
 		b.Refuse(cmp.Or(w.Path, "slot"), "%s holds %s, and an occupied slot keeps what it has; "+
 			"use a free slot, or first give this one `state: detached`", w.Slot, have.ID)
 		return false
@@ -217,7 +236,7 @@ func (b *Builder) checkOccupant(w volume.Want, have volume.Volume) bool {
 	if w.ImportFrom != "" && b.Guest().CopiedFrom != nil {
 		b.Refuse(w.At("import_from"), "has no effect, as the clone brings its own %s; use a free slot, or leave out one of the two", w.Slot)
 	}
-	if size, ok := have.Size(); ok && w.PastedSize != 0 && size != w.PastedSize {
+	if size, ok := have.Size(); ok && w.PastedSize != 0 && volume.Rounded(size) != volume.Rounded(w.PastedSize) {
 		b.Refuse(w.At("size"), "says %s, but %s is %s; beside a volume ID a size is only checked, so to grow it give `size` alone",
 			w.PastedSize, have.ID, size)
 	}

@@ -48,7 +48,7 @@ var handPicked = map[string][]string{
 	"hostpci.host": {"0000:01:00.0", "0000:02:00"}, "hostpci.mdev": {"nvidia-63", "nvidia-64"}, "hostpci.romfile": {"a.rom", "b.rom"},
 	"*.vendor_id": pciIDs, "*.device_id": pciIDs, "*.sub_vendor_id": pciIDs, "*.sub_device_id": pciIDs,
 	"disks.serial": {"a%20b", "c"}, "disks.model": {"a%20b", "c"}, "disks.vendor": {"one", "two"}, "disks.product": {"one", "two 2"},
-	"disks.wwn": {"0x5000c50015ea71ac", "0x5000c50015ea71ad"},
+	"disks.wwn": {"0x5000c50015ea71ac", "0x5000c50015ea71ad"}, "disks.ms_cert": {"2023", "2023k"},
 
 	"ostemplate": {moduletest.OSTemplate, "local:vztmpl/other.tar.zst"}, "networks.name": {"lan0", "wan0"}, "features.mount": {"cifs;nfs", "nfs"},
 	"dev.path": {"/dev/net/tun", "/dev/fuse"}, "dev.mode": {"0660", "0666"}, "entrypoint": {"/bin/app -v", "/bin/sh"}, "env": {"A=1", "B=2 3"},
@@ -58,6 +58,8 @@ var handPicked = map[string][]string{
 // companions returns the options that PVE wants beside a row.
 func companions(l leaf) map[string]any {
 	switch l.name {
+	case "disks.ms_cert":
+		return map[string]any{"pre_enrolled_keys": true}
 	case "vcpus":
 		return map[string]any{"cores": 8}
 	case "machine.viommu", "machine.aw_bits":

@@ -33,6 +33,8 @@ func Register(c *core.Cluster, storages *storage.Manager, fingerprint string) {
 	})
 	c.Handle("GET /cluster/nextid", core.Route{Params: schema.Object{"vmid": schema.VMID()}, Run: nextID})
 	c.Handle("GET /cluster/status", core.Route{Perm: auditor, Run: status})
+	// The simulator cannot make replication jobs, so there are none to list.
+	c.Handle("GET /cluster/replication", core.Route{Run: func(*core.Request) (any, error) { return []any{}, nil }})
 	c.Handle("GET /cluster/options", core.Route{Run: options})
 	c.Handle("PUT /cluster/options", core.Route{Params: datacenter, Perm: core.Needs("/", "Sys.Modify"), Run: setOptions})
 }
