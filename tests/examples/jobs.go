@@ -1,6 +1,7 @@
 package examples
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,8 +98,12 @@ var grownMembers = []any{
 }
 
 func plugCSIDisk(c *moduletest.Cluster) {
-	c.Do("POST", "/nodes/pve2/storage/local-lvm/content", "vmid=9999", "filename=vm-9999-pvc-1", "size=1G")
-	c.Do("PUT", "/nodes/pve2/qemu/"+vmid(c, "k8s-worker-1")+"/config", "scsi1=local-lvm:vm-9999-pvc-1,backup=0")
+	const content = "/nodes/pve2/storage/local-lvm/content"
+	id, err := c.Call("POST", content, map[string]string{"vmid": "9999", "filename": "vm-9999-pvc-1", "size": "1G", "format": "raw"})
+	if err != nil { // a file storage wants the format in the name
+		id = c.Do("POST", content, "vmid=9999", "filename=vm-9999-pvc-1.raw", "size=1G")
+	}
+	c.Do("PUT", "/nodes/pve2/qemu/"+vmid(c, "k8s-worker-1")+"/config", fmt.Sprint("scsi1=", id, ",backup=0"))
 }
 
 func handMadeGuests(c *moduletest.Cluster) {

@@ -67,11 +67,7 @@ func checkStage(t *testing.T, p examples.Playbook, version string) {
 	for _, line := range want.diff {
 		assert.Contains(t, fmt.Sprint(preview.all("diff")), line)
 	}
-	var guests lines
-	for _, g := range c.Guests() {
-		guests = append(guests, fmt.Sprintf("%s on %s, running: %t, boots: %d", g.Name, g.Node, g.Running, g.Starts))
-	}
-	assert.ElementsMatch(t, want.guests, guests)
+	assert.ElementsMatch(t, want.guests, summaries(c))
 	for name, keys := range want.configs {
 		like(t, config(c, name), keys, name)
 	}
@@ -82,6 +78,14 @@ func checkStage(t *testing.T, p examples.Playbook, version string) {
 	if want.then != nil {
 		want.then(t, c, before, apply)
 	}
+}
+
+func summaries(c *moduletest.Cluster) lines {
+	var guests lines
+	for _, g := range c.Guests() {
+		guests = append(guests, fmt.Sprintf("%s on %s, running: %t, boots: %d", g.Name, g.Node, g.Running, g.Starts))
+	}
+	return guests
 }
 
 var guestPath = regexp.MustCompile(`(/nodes/\w+/)?(qemu|lxc)/\d+`)

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"idem.pve/tests/pvesim"
@@ -208,7 +210,8 @@ func (o *outcome) prunes(key string) bool {
 }
 
 func (*outcome) borrows(value string) bool {
-	return strings.Contains(value, fmt.Sprintf("vm-%d-", lenderID))
+	id, _, _ := strings.Cut(value, ",")
+	return owner(pvesim.Volume{ID: id}) == lenderID
 }
 
 // checkData is promise 3: a volume's data goes only when the task says so. Nor is a volume shrunk, or left with no guest.
@@ -223,7 +226,7 @@ func (o *outcome) checkData() {
 	}
 	for _, v := range o.after.volumes {
 		guest := o.after.guests[owner(v)]
-		if o.identity["template"] != nil && o.allows("break_mounts") && strings.Contains(v.ID, "base-") {
+		if o.identity["template"] != nil && o.allows("break_mounts") && strings.Contains(v.ID, "base") {
 			guest = o.after.guests[o.vmid] // PVE renames a borrowed volume too
 		}
 		wasLoose := o.before.volume(v.ID).Data == v.Data && !o.before.guests[owner(v)].names(v)
@@ -238,9 +241,13 @@ func (v view) names(volume pvesim.Volume) bool {
 	return strings.Contains(asJSON([]props{v.current, v.pending}), volume.ID)
 }
 
+// ownerInName matches the names that PVE gives, and those of LINSTOR's plugin.
+var ownerInName = regexp.MustCompile(`(?:[:/](?:vm|base|subvol|basevol)-(\d+)-[^/]*|:pm-\w+_(\d+))$`)
+
 func owner(v pvesim.Volume) (vmid int) {
-	_, rest, _ := strings.Cut(v.ID[strings.LastIndexAny(v.ID, ":/"):], "-")
-	_, _ = fmt.Sscanf(rest, "%d", &vmid)
+	if match := ownerInName.FindStringSubmatch(v.ID); match != nil {
+		vmid, _ = strconv.Atoi(match[1] + match[2])
+	}
 	return vmid
 }
 

@@ -45,7 +45,7 @@ var floors = map[string]float64{
 	"writes": 45, "is refused": 10, "is spelt another way": 80,
 	"writes, runs": 15, "writes, has pending changes": 4, "writes, has a snapshot": 3, "writes, is protected": 1, "writes, is a template": 1,
 	"writes, has a pending replacement": 0.5, "writes, is under HA": 0.5,
-	"writes, has an unknown key": 10, "writes, borrows a volume": 5, "writes, lends a volume": 3,
+	"writes, has an unknown key": 10, "writes, borrows a volume": 5, "writes, lends a volume": 3, "writes, has another type of storage": 15,
 	"edits an interface without naming its MAC": 5, "destroys a volume": 3, "leaves something pending": 3,
 	"step create": 1, "step clone": 1, "step update": 25, "step grow": 3, "step move": 1, "step take": 0.5, "step detach": 3,
 	"step delete": 3, "step start": 2, "step stop": 1, "step restart": 1, "step migrate": 0.2,
@@ -85,8 +85,13 @@ func runCase(t *testing.T, rt *rapid.T, k *kind) (*world, []string) {
 		w.nodes = 2
 	}
 	version := pick(w, "version", "9.2", "9.2", "8.4", "8.0")
-	w.history = append(w.history, fmt.Sprintf("PVE %s on %d nodes", version, w.nodes))
-	sim, err := pvesim.Start(pvesim.Options{Nodes: w.nodes, Version: version, TimeScale: 0.001})
+	storage := "lvmthin"
+	if w.traits["has another type of storage"] = w.chance(2, "other storage"); w.traits["has another type of storage"] {
+		types := slices.DeleteFunc(pvesim.StorageTypes(), func(name string) bool { return name == storage || name == "lvm-qcow2" && version < "9" })
+		storage = pick(w, "storage type", types...)
+	}
+	w.history = append(w.history, fmt.Sprintf("PVE %s on %d nodes, with %s", version, w.nodes, storage))
+	sim, err := pvesim.Start(pvesim.Options{Nodes: w.nodes, Version: version, Storage: storage, TimeScale: 0.001})
 	if err != nil {
 		t.Fatal(err)
 	}
