@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"idem.pve/internal/site"
 )
@@ -78,7 +77,7 @@ func stepCount(n int, check bool) string {
 
 // runSite shows an apply's entries as they end, and a plan's in an order that is the same every time.
 func (a *app) runSite(ctx context.Context, w *work, parallel int, m mode) (outcomes []site.Outcome, err error) {
-	opt := site.Options{Parallel: parallel, Debug: a.log}
+	opt := site.Options{Parallel: parallel, Debug: a.log, IsWhole: true}
 	a.console.watch(&opt)
 	defer a.console.status("")
 	opt.OnDone = a.show
@@ -107,8 +106,8 @@ func (a *app) show(outcome site.Outcome) {
 	for _, warning := range outcome.Warnings {
 		a.console.warning(outcome.Subject + ": " + warning)
 	}
-	if paths := outcome.Pending(); len(paths) > 0 {
-		a.console.say(outcome.Subject + ": pending until a restart: " + strings.Join(paths, ", "))
+	if note := outcome.PendingNote(); note != "" {
+		a.console.say(note)
 	}
 	for _, fault := range outcome.Errors() {
 		a.console.failure(fault)

@@ -16,6 +16,7 @@ func beforeCreate(b *plan.Builder, c *plan.Creation) {
 	// PVE's own default changed with 9.0, so it is always stated.
 	c.Params["unprivileged"] = cmp.Or(t.Args.Str("unprivileged"), "1")
 	b.Guest().Current["unprivileged"] = c.Params["unprivileged"]
+	c.Changes = append(c.Changes, t.Config.Find("unprivileged").Change("unprivileged", "", c.Params["unprivileged"]))
 	b.CheckFile("ostemplate", pve.VolumeID(t.Args.Str("ostemplate")))
 	c.Needs = creationNeeds(b, c)
 	if !t.NamesKey("rootfs") {

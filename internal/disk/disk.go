@@ -112,3 +112,11 @@ func (t *slotTask) Run(ctx context.Context, env *module.Env) (module.Result, err
 	}
 	return append(present, t.tasks[0])[0].Run(ctx, env)
 }
+
+// Tolerate implements module.Tolerant.
+func (t *slotTask) Tolerate(fault *option.Error) bool {
+	return len(t.tasks) > 0 && !slices.ContainsFunc(t.tasks, func(task module.Task) bool {
+		tolerant, ok := task.(module.Tolerant)
+		return !ok || !tolerant.Tolerate(fault)
+	})
+}

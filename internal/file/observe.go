@@ -63,7 +63,7 @@ func (r *run) firstListing(ctx context.Context) (listing, error) {
 
 // assumeProvided turns a source that is not there into a warning in check mode, since an earlier task may provide it.
 func (r *run) assumeProvided(err error) bool {
-	if !r.env.Check || !isUnavailable(err) {
+	if !r.env.AssumesEarlierTasks() || !isUnavailable(err) {
 		return false
 	}
 	r.warnings.addf("%v; check mode assumes that an earlier task provides it", err)

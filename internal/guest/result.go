@@ -75,8 +75,15 @@ func (t *boundTask) describe(out exec.Outcome, err error) (subject string, facts
 	name := cmp.Or(g.Value(t.Traits.NameKey), t.Name)
 	facts = map[string]any{"vmid": g.VMID, "name": name, "node": g.Node, "status": string(status), "pending": []string{}}
 	named := cluster.Guest{Type: g.Type, VMID: g.VMID, Name: name}
-	if status != model.Absent {
+	switch {
+	case status == model.Absent:
+	case err == nil:
+		facts["pending"] = out.Observation.Pending
+	default:
 		facts["pending"] = t.PendingPaths(g, g.PendingKeys())
+	}
+	if g.Assumed && !t.UnknownGuest && !out.Observation.Steps.Has(model.Create) { // the other facts stay fit for later previews
+		facts["status"] = string(model.Absent)
 	}
 	if status != model.Absent && !g.Exists() {
 		facts["node"], facts["vmid"], named.VMID = cmp.Or(g.Node, option.Unknown), t.VMID, t.VMID

@@ -18,6 +18,8 @@ type Env struct {
 	Check  bool
 	Diff   bool           // the changes will be shown, so they are worth an extra read
 	Cache  *cluster.Cache // shared by the tasks of a site; nil for a task on its own
+	// RunsFirst says that nothing will run before the task, so that its preview may not count on what is missing to be made.
+	RunsFirst bool
 	// Forecast is, in the preview of a site, what the entries that the task waits for will have made.
 	Forecast cluster.Forecast
 	// Planned is, in the apply of a site, the guest that the task's plan found. It spares the task a search.
@@ -38,6 +40,9 @@ func (e *Env) Reader() *cluster.Reader {
 		Client: e.Client, Cache: e.ownCache, Timeout: e.Timeout(0), Bulk: e.Cache != nil && e.Check, Forecast: e.Forecast,
 	}
 }
+
+// AssumesEarlierTasks reports whether something that is missing is worth only a warning, as an earlier task may provide it.
+func (e *Env) AssumesEarlierTasks() bool { return e.Check && !e.RunsFirst }
 
 // Timeout returns how long one of PVE's tasks may take, or fallback if the user set no limit.
 func (e *Env) Timeout(fallback time.Duration) time.Duration {

@@ -92,6 +92,9 @@ func (m *Module) Load(raw map[string]any, in option.Input) (Task, option.Values,
 	if m.Prepare == nil {
 		return nil, args, err
 	}
+	if task, lenient := m.loadUnlisted(raw, in, err); task != nil {
+		return task, lenient, nil
+	}
 	problems.Add(err)
 	faulty := faultyPaths(err)
 	task, err := m.Prepare(args)

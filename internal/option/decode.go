@@ -2,6 +2,7 @@ package option
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,8 @@ import (
 type Input struct {
 	Check  bool                // accept Unknown
 	Getenv func(string) string // nil: no environment
+	// TakeUnlisted accepts the values that would be an Error with Unlisted.
+	TakeUnlisted bool
 }
 
 // Decode validates raw arguments, as encoding/json gives them with UseNumber. It reports all faults at once,
@@ -154,14 +157,20 @@ func (d *decoder) value(o *Option, path string, raw any) any {
 		return nil
 	}
 	value, err := o.Type.Parse(o, raw)
-	if err == nil {
-		value, err = o.validate(value, raw)
-	}
 	if err != nil {
 		d.Addf(path, "%v%s", err, got(o, raw))
 		return nil
 	}
-	return value
+	valid, err := o.validate(value, raw)
+	_, isUnlisted := errors.AsType[unlistedError](err)
+	switch {
+	case err == nil:
+		return valid
+	case isUnlisted && d.TakeUnlisted:
+		return value
+	}
+	d.Add(&Error{Path: path, Text: err.Error() + got(o, raw), Unlisted: isUnlisted})
+	return nil
 }
 
 // holdsUnknown reports whether a scalar, or an item of a list, has a value that only the apply can know.

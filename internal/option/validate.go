@@ -23,10 +23,11 @@ func (o *Option) validate(value, raw any) (any, error) {
 		return o.validateText(value)
 	case []string:
 		for i, item := range value {
-			var err error
-			if value[i], err = o.validateText(item); err != nil {
+			valid, err := o.validateText(item)
+			if err != nil {
 				return nil, cmp.Or(o.firstWrongWord(raw), fmt.Errorf("an item %w", err))
 			}
+			value[i] = valid
 		}
 	}
 	return value, nil
@@ -56,14 +57,19 @@ func (o *Option) firstWrongWord(raw any) error {
 	return nil
 }
 
+// An unlistedError is that of a value outside its row's Enum or Pattern.
+type unlistedError string
+
+func (e unlistedError) Error() string { return string(e) }
+
 func (o *Option) validateText(text string) (string, error) {
 	if len(o.Enum) > 0 {
 		i := slices.IndexFunc(o.Enum, func(choice string) bool { return strings.EqualFold(choice, text) })
 		if hint := o.Hints[strings.ToLower(text)]; i < 0 && hint != "" {
-			return "", errors.New("must be one of " + strings.Join(o.Enum, ", ") + "; " + hint)
+			return "", unlistedError("must be one of " + strings.Join(o.Enum, ", ") + "; " + hint)
 		}
 		if i < 0 {
-			return "", errors.New("must be one of " + strings.Join(o.Enum, ", "))
+			return "", unlistedError("must be one of " + strings.Join(o.Enum, ", "))
 		}
 		text = o.Enum[i]
 	}
@@ -71,7 +77,7 @@ func (o *Option) validateText(text string) (string, error) {
 		return "", fmt.Errorf("must be at most %d characters long", o.MaxLen)
 	}
 	if o.Pattern != "" && !compiled(o.Pattern).MatchString(text) {
-		return "", errors.New("must be " + cmp.Or(o.Form, "of the form "+o.Pattern))
+		return "", unlistedError("must be " + cmp.Or(o.Form, "of the form "+o.Pattern))
 	}
 	return text, o.validateRange(text)
 }

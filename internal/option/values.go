@@ -61,6 +61,8 @@ func (v Values) Records(name string) []Values {
 type Error struct {
 	Path string
 	Text string
+	// Unlisted says that the value is well-formed, and only outside its row's Enum or Pattern. PVE may have such a value all the same.
+	Unlisted bool
 }
 
 func (e *Error) Error() string {

@@ -63,6 +63,15 @@ func (r Report) Pending() []string {
 	return paths
 }
 
+// PendingNote tells of the changes that are not yet in effect, or is "" if there are none.
+// It names the guest, as Ansible shows equal warnings only once.
+func (r Report) PendingNote() string {
+	if len(r.Pending()) == 0 {
+		return ""
+	}
+	return r.Subject + ": pending until a restart: " + strings.Join(r.Pending(), ", ")
+}
+
 // Object returns the result as encoding/json would read it back. Every key is there, empty if need be.
 func (r Report) Object(withDiff bool) map[string]any {
 	object, err := r.facts()
@@ -75,6 +84,9 @@ func (r Report) Object(withDiff bool) map[string]any {
 	}
 	for _, warning := range r.Warnings {
 		warnings = append(warnings, warning)
+	}
+	if note := r.PendingNote(); note != "" { // Ansible shows no other part of a result
+		warnings = append(warnings, note)
 	}
 	maps.Copy(object, map[string]any{"changed": r.Changed(), "steps": steps, "warnings": warnings})
 	if withDiff {

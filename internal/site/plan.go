@@ -39,6 +39,19 @@ func (s *Site) plan(ctx context.Context, all *connections, opt Options, diff boo
 	return plans
 }
 
+// dropAssumptions previews again each entry that may have taken an earlier one to provide something, if none changes anything.
+func (s *Site) dropAssumptions(ctx context.Context, all *connections, opt Options, plans []Outcome) []Outcome {
+	return s.inOrder(opt.Parallel, nil, func(i int, done []Outcome) Outcome {
+		mayProvide := func(earlier int) bool {
+			return done[earlier].Changes() || done[earlier].Failed() || done[earlier].Skipped != ""
+		}
+		if plan := plans[i]; len(plan.Warnings) == 0 || plan.Failed() || slices.ContainsFunc(s.before[i], mayProvide) {
+			return plan // an assumption always comes with a warning
+		}
+		return s.runEntry(ctx, i, all.byEntry[i], module.Env{Check: true, Diff: true, RunsFirst: true})
+	})
+}
+
 // forecast returns what the entries that one waits for will have made.
 func (s *Site) forecast(i int, plans []Outcome) (forecast cluster.Forecast) {
 	for _, earlier := range slices.SortedFunc(slices.Values(s.before[i]), func(a, b int) int { return s.position[a] - s.position[b] }) {

@@ -24,6 +24,7 @@ const (
 type Options struct {
 	Parallel   int       // at least 1
 	Debug      io.Writer // gets a line per request
+	IsWhole    bool      // nothing runs before the site, so in a plan what no entry provides is an error
 	OnStep     func(label, summary string)
 	OnTransfer func(label string, size int64) io.WriteCloser
 	OnTask     func(task pve.UPID, lastLogLine string)
@@ -37,7 +38,11 @@ func (s *Site) Plan(ctx context.Context, opt Options) ([]Outcome, error) {
 		return nil, err
 	}
 	defer all.close()
-	return s.plan(ctx, all, opt, true), nil
+	plans := s.plan(ctx, all, opt, true)
+	if opt.IsWhole {
+		plans = s.dropAssumptions(ctx, all, opt, plans)
+	}
+	return plans, nil
 }
 
 // hasSeveral tells a real site from a single task, which gains nothing from a cache and refuses before its first write anyway.

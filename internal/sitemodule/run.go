@@ -69,6 +69,9 @@ func result(s *site.Site, outcomes []site.Outcome, call module.Call) map[string]
 		for _, warning := range outcome.Warnings {
 			all.Warnings = append(all.Warnings, outcome.Subject+": "+warning)
 		}
+		if note := outcome.PendingNote(); note != "" {
+			all.Warnings = append(all.Warnings, note)
+		}
 		if call.Diff && outcome.Changed() {
 			for _, line := range outcome.Diff() {
 				diff.WriteString(line.Text + "\n")

@@ -49,15 +49,12 @@ func writesCD(e plan.Edit) bool {
 	return volume.IsDisk(e.Key) && v.IsCD()
 }
 
-// overwrittenBoot returns "boot" if the edits make PVE rewrite a boot order that the task gives.
-func overwrittenBoot(b *plan.Builder, edits []plan.Edit) string {
+// overwritesBoot reports whether the edits make PVE rewrite a boot order that the task gives.
+func overwritesBoot(b *plan.Builder, edits []plan.Edit) bool {
 	have, want := orderInEffect(b), wantedOrder(b)
-	if b.Task.Settings["boot"] != nil && slices.ContainsFunc(edits, func(e plan.Edit) bool {
+	return b.Task.Settings["boot"] != nil && slices.ContainsFunc(edits, func(e plan.Edit) bool {
 		return writesCD(e) && (!slices.Contains(have, e.Key) || !slices.Contains(want, e.Key))
-	}) {
-		return "boot"
-	}
-	return ""
+	})
 }
 
 // bootSideEffect returns what PVE does to the boot order beside the edits, if anything.

@@ -83,9 +83,13 @@ func freeCloudInitSlot(b *plan.Builder, asked string) string {
 	return ""
 }
 
+func hasCloudInitDrive(g *model.State) bool {
+	return slices.ContainsFunc(g.Slots(), func(slot string) bool { return g.Value(slot) != "" && g.VolumeIn(slot).ID.IsCloudInit() })
+}
+
 // snippets returns, by option, the files that PVE builds the cloud-init drive from at each start.
 func snippets(g *model.State) map[string]pve.VolumeID {
-	if !slices.ContainsFunc(g.Slots(), func(slot string) bool { return g.Value(slot) != "" && g.VolumeIn(slot).ID.IsCloudInit() }) {
+	if !hasCloudInitDrive(g) {
 		return nil
 	}
 	custom, _ := pve.ParseProps(g.Value("cicustom"), "")
@@ -94,19 +98,6 @@ func snippets(g *model.State) map[string]pve.VolumeID {
 		files["cloud_init."+part+"_data"] = pve.VolumeID(id)
 	}
 	return files
-}
-
-// warnOfUnreadCloudInit says that a running VM will see new cloud-init options only at its next start.
-func warnOfUnreadCloudInit(r plan.Review) {
-	if !r.Guest().IsUp() || r.History().HasAction(model.ActionStart, model.ActionRestart) {
-		return
-	}
-	for _, op := range r.Planned() {
-		if slices.ContainsFunc(op.Changes, func(c idem.Change) bool { return strings.HasPrefix(c.Path, "cloud_init.") }) {
-			r.Warn("cloud_init: the VM runs, and reads the new options when PVE next starts it; `state: restarted` does that")
-			return
-		}
-	}
 }
 
 func reviewCloudInit(r plan.Review) {

@@ -23,10 +23,10 @@ var Kind = guest.NewKind(guest.Kind{
 	},
 	Rules: plan.Rules{
 		Aspects:  []plan.Aspect{pool.Aspect{}},
-		Complete: complete, Hot: hot, Review: review, Needs: needs,
+		Complete: complete, Hot: hot, Review: review, Needs: needs, Unread: unreadCloudInit, FinishCreation: addUUID,
 		Editors:       map[string]func(*plan.Builder, *task.Setting) (plan.Edit, bool){passwordKey: passwordEdit},
 		ImpliedVolume: cloudInitDrive,
-		StaysPlugged:  bootsFrom, SideEffects: bootSideEffect, OverwrittenKey: overwrittenBoot,
+		StaysPlugged:  bootsFrom, SideEffects: bootSideEffect, LaterKeys: laterKeys,
 		BeforeCreate: beforeCreate, CreationDefaults: creationDefaults,
 	},
 })

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -62,7 +63,7 @@ func passwordMatches(given, stored string) bool {
 
 // passwordEdit writes the password only if it differs, as a new salt would give the guest a new instance ID.
 func passwordEdit(b *plan.Builder, s *task.Setting) (plan.Edit, bool) {
-	before := ""
+	before, needsPlain := "", isWindows(b.Wanted("ostype")) && !keptHash().MatchString(s.Text)
 	if stored := b.Guest().Value(passwordKey); stored != "" {
 		before = option.Mask
 		if stored == pveMask {
@@ -73,11 +74,11 @@ func passwordEdit(b *plan.Builder, s *task.Setting) (plan.Edit, bool) {
 		}
 		// Where it cannot be read it is set once: on a new clone, that means over the source's.
 		inherited := b.History().HasAction(model.ActionClone) && !b.History().Write(passwordKey)
-		if stored == "" && !inherited {
+		if stored == "" && !inherited && !(needsPlain && becomesWindows(b)) {
 			b.Warn("cloud_init.password is set but cannot be read, so a new one would go unnoticed; grant VM.Config.Cloudinit on the VM to compare it")
 			return plan.Edit{}, false
 		}
-		if stored != "" && passwordMatches(s.Text, stored) {
+		if stored != "" && passwordMatches(s.Text, stored) && (!needsPlain || !keptHash().MatchString(stored)) {
 			return plan.Edit{}, false
 		}
 	}
@@ -88,7 +89,33 @@ func passwordEdit(b *plan.Builder, s *task.Setting) (plan.Edit, bool) {
 	}
 	e := plan.SetTo(passwordKey, send)
 	e.Hot, e.Privilege, e.Changes = true, s.Row.Privilege, []idem.Change{{Path: s.Path, Before: before, After: option.Mask + " (new)"}}
+	if g := b.Guest(); needsPlain && g.IsUp() && !isWindows(g.Current["ostype"]) {
+		e.NeedsStop = "`ostype` to take effect, as PVE hashes the password until then and Windows takes no hash"
+	}
 	return e, true
+}
+
+// becomesWindows reports whether this run gives the VM a Windows ostype, and has not written the password since.
+func becomesWindows(b *plan.Builder) bool {
+	wasOther := !isWindows(b.Guest().Value("ostype")) || b.History().Write("ostype")
+	return isWindows(b.Wanted("ostype")) && wasOther && !b.History().Write(passwordKey)
+}
+
+// passwordAwaitsOSType reports whether PVE would hash the plain password among the edits, as it goes by the ostype before them.
+func passwordAwaitsOSType(b *plan.Builder, edits []plan.Edit) bool {
+	return isWindows(b.Wanted("ostype")) && !isWindows(b.Guest().Current["ostype"]) &&
+		slices.ContainsFunc(edits, func(e plan.Edit) bool { return e.Key == passwordKey && !e.Deletes() && !keptHash().MatchString(e.Send) })
+}
+
+// reviewPassword warns of a hash on a Windows VM that the task cannot put right.
+func reviewPassword(r plan.Review) {
+	switch s := r.Task.Settings[passwordKey]; {
+	case !isWindows(r.Config["ostype"]) || r.Config[passwordKey] == "":
+	case s != nil && keptHash().MatchString(s.Text):
+		r.Warn("cloud_init.password is a hash, which Windows takes for the password itself; give the plain one")
+	case s == nil && r.Planned().Write("ostype"):
+		r.Warn("cloud_init.password may be stored as a hash, which Windows takes for the password itself; give it again beside `ostype`")
+	}
 }
 
 // storedPassword reads the password from the user data that PVE generates, the one place that shows it. "" means unreadable.

@@ -30,6 +30,18 @@ func keepPinnedMachine(want, have pve.Props) {
 	}
 }
 
+// laterKeys returns the keys that PVE would spoil if it got them in one request with the other edits.
+func laterKeys(b *plan.Builder, edits []plan.Edit) []string {
+	var keys []string
+	if overwritesBoot(b, edits) {
+		keys = append(keys, "boot")
+	}
+	if passwordAwaitsOSType(b, edits) {
+		keys = append(keys, passwordKey)
+	}
+	return keys
+}
+
 // hot covers what changes the shape of the machine, and the devices that not every guest can have plugged in.
 func hot(c plan.Change, byRow bool) bool {
 	switch {
@@ -64,6 +76,7 @@ func review(r plan.Review) {
 	reviewMemoryHotplug(r)
 	reviewIOThreads(r)
 	reviewCloudInit(r)
+	reviewPassword(r)
 	reviewSMBIOS(r)
 	reviewTPM(r)
 	reviewIOMMU(r)

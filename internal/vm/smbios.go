@@ -1,7 +1,9 @@
 package vm
 
 import (
+	"crypto/rand"
 	"encoding/base64"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -64,4 +66,22 @@ func reviewSMBIOS(r plan.Review) {
 	case len(text) > maxLength:
 		r.Refuse("smbios1", "is %d characters long as PVE stores it, and PVE takes at most %d; shorten a text", len(text), maxLength)
 	}
+}
+
+// addUUID gives a new VM the UUID that PVE makes up only for one without any smbios1.
+func addUUID(b *plan.Builder, c *plan.Creation) {
+	if c.Params["smbios1"] == "" {
+		return
+	}
+	if _, named := b.Task.Settings["smbios1"].Fields["uuid"]; !named {
+		c.Params["smbios1"] += ",uuid=" + randomUUID()
+		b.Guest().Current["smbios1"] += ",uuid=" + option.Unknown
+	}
+}
+
+func randomUUID() string {
+	var b [16]byte
+	_, _ = rand.Read(b[:])                      // it never fails
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80 // version 4 of RFC 9562
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 }

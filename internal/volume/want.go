@@ -108,7 +108,7 @@ func (w Want) check(entry option.Values, problems *option.Problems) {
 		}
 	}
 	switch {
-	case IsUnused(w.Slot) && w.State != Absent:
+	case IsUnused(w.Slot) && w.State != Absent && (w.State != Present || w.Volume == ""): // a pasted one is compared with the guest's
 		problems.Addf(w.At("state"), "%s can only be `absent`; to use its volume, give that as `volume` of another slot", w.Slot)
 	case w.Sized && IsFirmware(w.Slot):
 		problems.Addf(w.At("size"), "has no effect on %s, whose size PVE chooses; remove it", w.Slot)

@@ -28,7 +28,9 @@ func (r *run) explain(a *attempt, err error) error {
 		}
 		return fmt.Errorf("%s: needs %s; grant that to the user and, if its token has privilege separation, to the token too (%s: %w)",
 			need.Option, needs, a.Summary, err)
-	case e.Kind == pve.Denied || e.Kind == pve.RootOnly:
+	case e.Kind == pve.RootOnly:
+		return fmt.Errorf("%s: %s: %w%s", r.deniedOptions(a, e), a.Summary, err, r.whyNotRoot())
+	case e.Kind == pve.Denied:
 		return fmt.Errorf("%s: %s: %w", r.deniedOptions(a, e), a.Summary, err)
 	case len(e.Fields) > 0 && (a.Action == model.ActionCreate || a.Action == model.ActionUpdate):
 		var paths []string
@@ -70,4 +72,23 @@ func (r *run) deniedOptions(a *attempt, e *pve.Error) string {
 		}
 	}
 	return cmp.Or(strings.Join(likely, ", "), strings.Join(all, ", "))
+}
+
+// whyNotRoot returns a sentence to follow a refusal for want of root@pam, if the task has a password that a token has won over.
+func (r *run) whyNotRoot() string {
+	if args := r.env.Args; !args.Has("api_password") || !args.Has("api_token_id") {
+		return ""
+	}
+	return ". api_password is not used, because a token wins over it; if the task gives none, " +
+		"it comes from PROXMOX_TOKEN_ID and PROXMOX_TOKEN_SECRET in the environment, so empty those for this task"
+}
+
+// withUnwritable is for a guest that could not be read. It adds the values that were taken only because the guest might have them,
+// so that a misspelt one is told without a connection too.
+func withUnwritable(err error, t *task.Task) error {
+	faults := t.CheckUnwritable(nil)
+	if faults == nil {
+		return err
+	}
+	return fmt.Errorf("%w; besides, unless the %s has that value already: %w", err, t.Noun(), faults)
 }

@@ -52,7 +52,7 @@ func (r *run) Observe(ctx context.Context, done []idem.Step) (*Observation, erro
 func (r *run) planFrom(ctx context.Context, found *cluster.Found, freeVMID int, done model.Ops) (*Observation, error) {
 	o := &Observation{Found: found, Answers: cluster.NewAnswers()}
 	in := plan.Input{
-		Task: r.task, Rules: r.rules, Root: r.env.Client.IsRoot(), Preview: r.env.Check,
+		Task: r.task, Rules: r.rules, Root: r.env.Client.IsRoot(), WhyNotRoot: r.whyNotRoot(), Preview: r.env.AssumesEarlierTasks(),
 		Found: found, AtFirst: found, FreeVMID: freeVMID, Done: done, Answers: o.Answers,
 	}
 	if len(r.attempts) > 0 {

@@ -73,6 +73,8 @@ func Run(ctx context.Context, env *module.Env, t *task.Task, rules *plan.Rules) 
 	converged, err := idem.Converge(ctx, r, env.Options(t.Args.List("allow")))
 	out := Outcome{Steps: converged.Steps, Observation: converged.Live, Addresses: []string{}}
 	switch {
+	case err != nil && converged.Live == nil:
+		err = withUnwritable(err, t)
 	case err != nil:
 		r.noteLeftovers(converged.Steps)
 		out.Steps = append(out.Steps, r.undoTemporary(ctx)...)

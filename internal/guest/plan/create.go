@@ -132,9 +132,10 @@ func (b *Builder) planCreate(c *Creation) {
 	}
 	g := b.draftGuest(node)
 	c.Params["vmid"] = strconv.Itoa(g.VMID)
-	for _, s := range t.Settings {
-		if s.Row.CreateOnly && s.Text != "" {
-			c.Params[s.Key] = s.Text
+	c.Changes = append(c.Changes, idem.Change{Path: "node", After: node})
+	for _, key := range idem.Keys(t.Settings) {
+		if s := t.Settings[key]; s.Row.CreateOnly && s.Text != "" {
+			c.Params[key], c.Changes = s.Text, append(c.Changes, s.Row.Change(s.Path, "", s.Text))
 		}
 	}
 	if rules.BeforeCreate != nil {
@@ -149,6 +150,9 @@ func (b *Builder) planCreate(c *Creation) {
 			c.Params[e.Key], g.Current[e.Key] = g.Encode(e.Key, e.Send), e.Value
 			maps.Copy(c.Params, e.Params)
 		}
+	}
+	if rules.FinishCreation != nil {
+		rules.FinishCreation(b, c)
 	}
 	for key, value := range rules.CreationDefaults(g) {
 		if c.Params[key] == "" && value != "" {

@@ -22,6 +22,7 @@ type Edit struct {
 	Privilege    string
 	Allocates    bool
 	Params       pve.Params // what the request must say beside the key
+	NeedsStop    string     // what a running guest must be stopped for, if the edit cannot wait as pending
 }
 
 // Deletes reports whether the edit deletes its key.
@@ -45,7 +46,9 @@ func (b *Builder) update(edits ...Edit) {
 	op := model.Op{Action: model.ActionUpdate}
 	var paths []string
 	for _, e := range edits {
-		paths = append(paths, b.Task.Path(e.Key))
+		if paths = append(paths, b.Task.Path(e.Key)); e.NeedsStop != "" {
+			b.planAgainStopped(b.Task.Path(e.Key), e.NeedsStop)
+		}
 	}
 	if _, row := b.Task.Locate(edits[0].Key); len(edits) == 1 && (row.Type == option.Slots || volume.IsSlot(edits[0].Key)) {
 		op.Slot = paths[0][strings.LastIndexByte(paths[0], '.')+1:]
@@ -103,9 +106,9 @@ func (b *Builder) planUpdates() {
 		}
 	}
 	edits = append(edits, b.settingEdits()...)
-	if overwritten := b.in.Rules.OverwrittenKey; overwritten != nil {
-		if key := overwritten(b, edits); key != "" {
-			b.update(slices.DeleteFunc(edits, func(e Edit) bool { return e.Key == key })...)
+	if laterKeys := b.in.Rules.LaterKeys; laterKeys != nil {
+		if keys := laterKeys(b, edits); len(keys) > 0 {
+			b.update(slices.DeleteFunc(edits, func(e Edit) bool { return slices.Contains(keys, e.Key) })...)
 			edits = b.settingEdits()
 		}
 	}
@@ -151,6 +154,9 @@ func (b *Builder) fieldsAreHot(row *option.Option, fields []string) bool {
 
 // checkFields refuses a property string whose fields are incomplete or at odds, or that changes one that is fixed.
 func (b *Builder) checkFields(path, slot string, row *option.Option, have, merged pve.Props) {
+	if len(have) > 0 && maps.Equal(have, merged) { // what is in effect is never refused
+		return
+	}
 	isKnown := !b.Guest().Assumed
 	for i := range row.Fields {
 		field := &row.Fields[i]

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"idem.pve/internal/guest/model"
 	"idem.pve/internal/volume"
 	"idem.pve/pkg/idem"
 )
@@ -65,3 +66,31 @@ func (b *Builder) applyPendingDisks() {
 
 // mayStayPending reports whether it is as it should be that a key is pending: the guest runs, or did when this run wrote the key.
 func (b *Builder) mayStayPending(key string) bool { return b.Guest().IsUp() || b.Done().Write(key) }
+
+// asRunning returns the guest after the steps so far, with each key pending that PVE has applied and the guest has not read.
+func (b *Builder) asRunning() *model.State {
+	g, unread := b.Guest(), b.in.Rules.Unread
+	if unread == nil || !g.IsUp() || b.History().Has(model.Start) || b.in.AtFirst == nil || !b.in.AtFirst.IsUp() {
+		return g
+	}
+	g = g.Copy()
+	for key, read := range unread(b, b.in.AtFirst) {
+		switch stored := g.Current[key]; {
+		case g.IsPending(key) || stored == read:
+		case stored == "":
+			g.Current[key], g.Deletes[key] = read, false
+		default:
+			g.Current[key], g.Pending[key] = read, stored
+		}
+	}
+	return g
+}
+
+// pendingPaths returns the options whose change still waits for a restart after the plan's steps.
+func (b *Builder) pendingPaths() []string {
+	if b.Guest() == nil {
+		return []string{}
+	}
+	g := b.asRunning()
+	return b.Task.PendingPaths(g, g.PendingKeys())
+}

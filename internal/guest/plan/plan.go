@@ -17,7 +17,9 @@ type Input struct {
 	Task    *task.Task
 	Rules   *Rules
 	Root    bool // logged in as root@pam, which no token is
-	Preview bool
+	Preview bool // and one that may take an earlier task to provide what is missing
+	// WhyNotRoot is added to a refusal for want of root@pam, if the task may have been meant to log in as that.
+	WhyNotRoot string
 
 	Found    *cluster.Found // nil if there is no such guest
 	AtFirst  *cluster.Found // the guest before the run's first write; nil if the run has made it
@@ -30,6 +32,7 @@ type Input struct {
 type Plan struct {
 	Steps    model.Ops
 	Guest    *model.State   // after the steps; nil if there is none
+	Pending  []string       // the options whose change waits for a restart after the steps
 	Results  map[string]any // of the aspects, by option
 	Warnings []string
 	Err      error // the refusals
@@ -45,7 +48,7 @@ func Make(in Input) Plan {
 	if len(steps) > 0 || b.Err() != nil {
 		b.checkRelease()
 	}
-	return Plan{Steps: steps, Guest: b.Guest(), Results: b.results, Warnings: b.Warnings(), Err: b.Err()}
+	return Plan{Steps: steps, Guest: b.Guest(), Pending: b.pendingPaths(), Results: b.results, Warnings: b.Warnings(), Err: b.Err()}
 }
 
 // A Builder makes one plan. Each phase adds its steps to the gate, whose prediction lets later phases see past them.
@@ -77,7 +80,7 @@ func build(in Input, stopReason string) *Builder {
 		b.checkName()
 		b.checkReadable()
 	}
-	if b.Guest() == nil || b.Err() != nil {
+	if b.checkUnwritable(); b.Guest() == nil || b.Err() != nil {
 		return b
 	}
 	b.cancelPendingDeletions()
@@ -111,7 +114,7 @@ func (b *Builder) Version() pve.Version {
 // NeedRoot refuses an option unless the login is root@pam.
 func (b *Builder) NeedRoot(path, wayRound string) {
 	if !b.in.Root {
-		b.Refuse(path, "PVE lets only root@pam write this, and no API token counts as root@pam, not even root's own; %s", wayRound)
+		b.Refuse(path, "PVE lets only root@pam write this, and no API token counts as root@pam, not even root's own; %s%s", wayRound, b.in.WhyNotRoot)
 	}
 }
 

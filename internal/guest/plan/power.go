@@ -36,7 +36,8 @@ func (b *Builder) planStart() {
 	stoppedForAChange := slices.ContainsFunc(b.History().Effects(model.Stop), func(e model.Effect) bool { return e.Temporary })
 	var toApply []string
 	if g.IsUp() && t.Allows(task.AllowRestart) {
-		toApply = slices.DeleteFunc(g.PendingKeys(), func(key string) bool { return !t.AsksForPending(g, key) })
+		running := b.asRunning()
+		toApply = t.PendingPaths(running, slices.DeleteFunc(running.PendingKeys(), func(key string) bool { return !t.AsksForPending(running, key) }))
 	}
 	switch {
 	case t.WantsRunning() && g.IsTemplate():
@@ -48,7 +49,7 @@ func (b *Builder) planStart() {
 	case t.State == task.Restarted && !b.History().HasAction(model.ActionStart, model.ActionRestart):
 		b.restart("restart " + t.Label())
 	case len(toApply) > 0:
-		b.restart("restart " + t.Label() + " to apply " + strings.Join(t.PendingPaths(g, toApply), ", "))
+		b.restart("restart " + t.Label() + " to apply " + strings.Join(toApply, ", "))
 	case t.WantsRunning() && g.Status == cluster.Paused:
 		b.changePower(model.ActionStart, "resume", cluster.Running, b.resumeCalls(), model.Effect{Kind: model.Resume})
 	}

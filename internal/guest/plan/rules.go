@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/guest/model"
 	"idem.pve/internal/guest/task"
 	"idem.pve/internal/option"
@@ -34,8 +35,11 @@ type Rules struct {
 	StaysPlugged func(b *Builder, slot string) bool
 	// SideEffects returns the edits that PVE makes by itself beside those of a request.
 	SideEffects func(*Builder, []Edit) []Edit
-	// OverwrittenKey returns a key that the task sets and that a side effect would spoil, so that it needs a request of its own.
-	OverwrittenKey func(*Builder, []Edit) string
+	// LaterKeys returns the keys that PVE would spoil beside the other edits, so that they need a request after those.
+	LaterKeys func(*Builder, []Edit) []string
+	// Unread returns the values that a running guest has booted with, for keys that PVE applies at once
+	// and the guest reads only then. atFirst is the guest before the run's first write.
+	Unread func(b *Builder, atFirst *cluster.Found) map[string]string
 
 	// CreateFrom is the option without which no guest can be made from nothing, if there is one.
 	CreateFrom string
@@ -43,6 +47,8 @@ type Rules struct {
 	BeforeCreate func(*Builder, *Creation)
 	// WaitsForCreation reports whether an edit must be left to an update after the creation.
 	WaitsForCreation func(b *Builder, c *Creation, e Edit, all []Edit) bool
+	// FinishCreation may alter the request once the edits are in it.
+	FinishCreation func(*Builder, *Creation)
 	// CreationDefaults returns the keys that PVE fills in unless the creation has them. It must be set.
 	CreationDefaults func(*model.State) map[string]string
 

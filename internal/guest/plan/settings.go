@@ -39,6 +39,17 @@ func (b *Builder) settingEdits() []Edit {
 	return edits
 }
 
+// checkUnwritable refuses a value that PVE would not take, unless the guest has it already or is copied with it.
+func (b *Builder) checkUnwritable() {
+	switch g := b.Guest(); {
+	case len(b.Done()) > 0: // it was checked before the first step
+	case b.in.Found != nil || g != nil && g.CopiedFrom != nil:
+		b.RefuseAll(b.Task.CheckUnwritable(g))
+	default:
+		b.RefuseAll(b.Task.CheckUnwritable(nil))
+	}
+}
+
 // settingEdit returns the edit that a setting needs, and false if it needs none.
 func (b *Builder) settingEdit(s *task.Setting) (Edit, bool) {
 	g := b.Guest()

@@ -14,7 +14,9 @@ import (
 // guardUnusedSlots refuses a plan that puts a volume into an unusedN which the task destroys, at once or when a detach
 // that it asks for takes effect. This run or the next would destroy a volume that was meant to stay.
 func guardUnusedSlots(g *Gate) {
-	slots := slices.DeleteFunc(idem.Keys(g.task.Volumes), func(slot string) bool { return !volume.IsUnused(slot) })
+	slots := slices.DeleteFunc(idem.Keys(g.task.Volumes), func(slot string) bool {
+		return !volume.IsUnused(slot) || g.task.Volumes[slot].State == volume.Present
+	})
 	if len(slots) == 0 {
 		return
 	}

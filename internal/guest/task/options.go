@@ -25,6 +25,13 @@ const (
 	Absent    = "absent"
 )
 
+// stateHints are ours for the states that other tools have.
+var stateHints = map[string]string{
+	"template": "to make a template, write `template: true`",
+	"current":  "to only look at a guest, use idem.pve.guest_info, or give its name with `create: false` and read `status`",
+	"running":  "write `started`",
+}
+
 const vmidPattern = `[1-9][0-9]{2,8}`
 
 func storageRow(name, doc string) option.Option {
@@ -61,8 +68,8 @@ func (s *Schema) taskOptions() option.Table {
 			Pattern: vmidPattern + ` *- *` + vmidPattern, Form: "two VMIDs such as 10000-99999",
 			Doc: "The range of derived VMIDs; 10000-99999 by default."},
 		{Name: "state", Type: option.String, Default: Present,
-			Enum: []string{Present, Started, Stopped, Restarted, Absent},
-			Doc:  "`present` leaves the power as it is. `absent` shuts the guest down and destroys it with the volumes that it owns."},
+			Enum: []string{Present, Started, Stopped, Restarted, Absent}, Hints: stateHints,
+			Doc: "`present` leaves the power as it is. `absent` shuts the guest down and destroys it with the volumes that it owns."},
 		{Name: "create", Type: option.Bool, Default: "true", Doc: "Whether a missing guest is made. If false, the task fails instead."},
 		{Name: "clone", Type: option.Group, CreateOnly: true, Fields: s.cloneFields(),
 			Doc: "Make a new guest as a clone. All other options are applied before its first start."},

@@ -40,7 +40,7 @@ func (s *Schema) ReadSlot(args option.Values, slot string, entry option.Values) 
 	var problems option.Problems
 	t := s.ForExisting(args)
 	path, row := s.VolumeOptions.Locate(slot)
-	t.Slot, t.Volumes[slot] = slot, volume.Read(row.Fields, "", slot, entry, &problems)
+	t.Slot, t.Volumes[slot] = slot, t.readVolume(row.Fields, "", slot, entry, &problems)
 	t.readSettings(s.Config, option.Values{"protection": args["protection"]})
 	var unset []string
 	for _, name := range args.List("unset") {
@@ -120,7 +120,7 @@ func (t *Task) readVolumes(problems *option.Problems) {
 		}
 		for _, slot := range idem.Keys(entries) {
 			path, _ := t.Locate(slot)
-			t.Volumes[slot] = volume.Read(row.Fields, path, slot, entries.Sub(slot), problems)
+			t.Volumes[slot] = t.readVolume(row.Fields, path, slot, entries.Sub(slot), problems)
 		}
 	}
 	claimed := map[string]string{}

@@ -32,6 +32,7 @@ type Task struct {
 	// AddsCloudInitDrive says that an option other than a slot's entry asks for that drive.
 	AddsCloudInitDrive bool
 
+	unwritables    []unwritable
 	unsetInAspects []string // paths, in their usual spelling
 }
 

@@ -55,7 +55,7 @@ func load(m *module.Module, task moduletest.Task) string {
 
 func TestEveryRowRefusesAWrongType(t *testing.T) {
 	t.Parallel()
-	cases := 0
+	c, cases := furnished(t).AsRoot(), 0
 	for _, m := range moduletest.Modules {
 		walk(m.AllOptions(), nil, func(path []string, o *option.Option) {
 			wrong := []any{[]any{[]any{true}}, map[string]any{"no such key": []any{}}}
@@ -71,6 +71,10 @@ func TestEveryRowRefusesAWrongType(t *testing.T) {
 			for _, value := range wrong {
 				cases++
 				message := load(m, taskWith(m, path, value))
+				if message == "" && o.Enum != nil { // only the guest can tell that it does not have this value
+					c.Refused(taskWith(m, path, value), false, strings.Join(path, ".")+": ", "must be one of")
+					continue
+				}
 				assert.Contains(t, message, strings.Join(path, "."), "%s %v: %#v", m.Name, path, value)
 				assert.NotContains(t, message, "internal error")
 				if o.Type.Parse != nil && len(path) == 1 { // a field alone may lack others that are required
