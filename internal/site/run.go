@@ -69,6 +69,8 @@ func (s *Site) Apply(ctx context.Context, opt Options) ([]Outcome, error) {
 			return s.skip(i, "another entry was refused, so nothing was written")
 		case s.hasSeveral() && s.entries[i].Links.Removes && !plans[i].Changes():
 			return plans[i] // there was nothing to remove, and another entry may have taken the VMID since
+		case !anyChanges && plans[i].Found != nil && len(plans[i].Warnings) == 0:
+			return plans[i] // a second reading would show the same. What a plan only warns of, an apply may refuse.
 		}
 		for _, earlier := range s.before[i] {
 			if done[earlier].Failed() || done[earlier].Skipped != "" {
@@ -77,9 +79,7 @@ func (s *Site) Apply(ctx context.Context, opt Options) ([]Outcome, error) {
 		}
 		all.refreshCache(i, plans[i].Changes())
 		env := s.applyEnv(i, opt)
-		if anyChanges { // every write outdates the lists of guests, so a search would list all of them for each entry
-			env.Planned = plans[i].Found
-		}
+		env.Planned = plans[i].Found // every write outdates the lists of guests, so a search would list all of them for each entry
 		outcome := s.runEntry(ctx, i, all.byEntry[i], env)
 		if outcome.Changed() || outcome.Failed() {
 			all.changes.Add(1)

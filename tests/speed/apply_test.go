@@ -55,3 +55,11 @@ func TestAnApplyNoticesWhatHasHappenedToAGuestSinceThePlan(t *testing.T) {
 	}
 	assert.Equal(t, map[string]string{"g100": "4", "g101": "4", "g102": "4", "g103": "4", "stranger": "1"}, cores)
 }
+
+func TestAnApplyWithNothingToDoReadsEachGuestOnce(t *testing.T) {
+	t.Parallel()
+	const guests = 20
+	c := populated(t, pvesim.Options{Nodes: 1}, guests)
+	applySite(t, c, site.Options{Parallel: site.DefaultParallel}, numbered(guests, "vm: {name: g%d, cores: 2}")...)
+	assert.Equal(t, map[string]int{"resources": 1, "qemu": 1, "pending": guests}, tally(c))
+}
