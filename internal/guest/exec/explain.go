@@ -90,5 +90,5 @@ func withUnwritable(err error, t *task.Task) error {
 	if faults == nil {
 		return err
 	}
-	return fmt.Errorf("%w; besides, unless the %s has that value already: %w", err, t.Noun(), faults)
+	return fmt.Errorf("%w; besides, unless the %s has that value already: %s", err, t.Noun(), faults.Error())
 }

@@ -37,7 +37,7 @@ func (r *run) checkPrivileges(ctx context.Context, o *Observation) {
 	o.Err = problems.Err()
 }
 
-// needs returns the privileges that a plan takes, each with its paths. It leaves out those whose path only the apply can know.
+// needs returns the privileges that a plan takes, each with its paths. It leaves out those that only the apply can check.
 func (r *run) needs(o *Observation) []model.Need {
 	var needs []model.Need
 	guestPaths := []string{cluster.GuestACL(o.Guest.VMID)}
@@ -58,9 +58,13 @@ func (r *run) needs(o *Observation) []model.Need {
 	if r.task.Args.Bool("wait_for_ip") && o.Guest.Type == cluster.QEMU && o.Guest.IsUp() {
 		needs = append(needs, model.Need{Option: "wait_for_ip", Privilege: agentPrivilege(o.Answers), Paths: guestPaths})
 	}
-	return slices.DeleteFunc(needs, func(need model.Need) bool {
-		return slices.ContainsFunc(need.Paths, func(path string) bool { return path == "/storage/" || strings.Contains(path, option.Unknown) })
-	})
+	return slices.DeleteFunc(needs, func(need model.Need) bool { return slices.ContainsFunc(need.Paths, r.isKnownLater) })
+}
+
+// isKnownLater reports whether only the apply can know an ACL path, or what the login may do there.
+// An earlier entry of a site may make a guest, or put it into a pool that grants more.
+func (r *run) isKnownLater(path string) bool {
+	return path == "/storage/" || strings.Contains(path, option.Unknown) || len(r.env.Forecast) > 0 && strings.HasPrefix(path, "/vms/")
 }
 
 // agentPrivilege returns what it takes to ask a VM's guest agent for its addresses.
