@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -18,10 +19,11 @@ import (
 type request struct{ args option.Values }
 
 // Links implements module.Task.
-func (t request) Links() module.Links { return t.linksAs(0) }
+func (t request) Links() module.Links { return t.linksOf(nil) }
 
-func (t request) linksAs(vmid int) module.Links {
-	names := kinds.Links(t.args, vmid)
+// linksOf returns the task's links, given its guest if a plan has found that.
+func (t request) linksOf(g *model.State) module.Links {
+	names := slices.Concat(kinds.Links(t.args, g))
 	return module.Links{
 		Label: "backup " + t.args.Str("guest"),
 		// Its snapshots come first only because each would find the guest locked by the other.
@@ -34,9 +36,7 @@ func (t request) linksAs(vmid int) module.Links {
 func (t request) Run(ctx context.Context, env *module.Env) (module.Result, error) {
 	p := &planner{args: t.args, now: time.Now()}
 	result, g, err := kinds.Run(ctx, env, t.args, p.plan)
-	if g != nil {
-		result.Links = new(t.linksAs(g.VMID))
-	}
+	result.Links = new(t.linksOf(g))
 	if err != nil && p.backup.Volume == option.Unknown {
 		p.backup = cluster.Backup{}
 	}
@@ -97,11 +97,8 @@ func (p *planner) list(b *plan.Builder) ([]cluster.Backup, bool) {
 		return nil, true
 	}
 	backups, err := cluster.BackupsOf(g.Guest, id).Ask(b.Answers)
-	// An idle task has found its backup, and need not ask about the storage.
-	if cluster.IsRefusal(err) || err == nil && len(backups) == 0 {
-		if !checkStorage(b, id) {
-			return nil, false
-		}
+	if errors.Is(err, cluster.ErrUnanswered) || err != nil && !checkStorage(b, id) { // which says more than PVE's refusal
+		return nil, false
 	}
 	// Proxmox Backup Server lists a backup while it is being written, and PVE then gives its size as 1.
 	return slices.DeleteFunc(slices.Clone(backups), func(one cluster.Backup) bool { return one.Size == 1 }), b.Require("storage", err)
@@ -128,12 +125,14 @@ func (p *planner) hasNotes(b *plan.Builder, one cluster.Backup) bool {
 		return false
 	}
 	notes, err := cluster.NotesOf(b.Guest().Node, one.Volume).Ask(b.Answers)
-	if cluster.IsRefusal(err) { // a rival may have just deleted it
+	switch {
+	case errors.Is(err, cluster.ErrUnanswered): // so that a search asks for no more than it needs
+		return true
+	case err != nil: // a rival may have just deleted it
 		b.Warn("the notes of %s cannot be read, so it is passed over: %v", one.Volume, err)
 		return false
 	}
-	// Until they are read the notes count as the same, so that a search asks for no more than it needs.
-	return err != nil || strings.TrimSpace(option.Text.Canon(nil, notes)) == want
+	return strings.TrimSpace(option.Text.Canon(nil, notes)) == want
 }
 
 // prune deletes the oldest of the unprotected backups with the task's notes, but never the task's own.

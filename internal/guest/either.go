@@ -37,16 +37,16 @@ func (e Either) Identify(ctx context.Context, env *module.Env, args option.Value
 	return env.Reader().Identify(ctx, args.Str("guest"), task.Known(args.Str("node")))
 }
 
-// Links returns the links to whichever guest the arguments name, and by its VMID too if that is not 0.
-func (e Either) Links(args option.Values, vmid int) []module.Link {
-	var links []module.Link
+// Links returns the links to the guest that the arguments name. g is that guest, or nil if no plan has found it yet.
+// A task manages something by own alone, as the others may also mean a namesake.
+func (e Either) Links(args option.Values, g *model.State) (own, others []module.Link) {
+	if g != nil && g.VMID != 0 && !g.Assumed {
+		return []module.Link{module.GuestByVMID(g.VMID)}, []module.Link{module.Guest(g.Type, g.Name)}
+	}
 	for _, kind := range e {
-		links = append(links, module.Guest(kind.Traits.Type, args.Str("guest")))
+		own = append(own, module.Guest(kind.Traits.Type, args.Str("guest")))
 	}
-	if vmid != 0 {
-		links = append(links, module.GuestByVMID(vmid))
-	}
-	return slices.Compact(links)
+	return slices.Compact(own), nil
 }
 
 // Run finds the guest that the arguments name, and converges it on what planner adds to the plan. It also returns the

@@ -108,6 +108,9 @@ func (t *boundTask) addReferences(links *module.Links, g *model.State) {
 		source := []module.Link{module.Guest(t.Traits.Type, t.Clone.Str("source"))}
 		if refer(g != nil, source...); g == nil && !links.Removes {
 			refer(false, module.Parts(source, module.Config, module.Volumes)...)
+			if name := t.Clone.Str("snapname"); name != "" {
+				refer(false, module.NamedParts(source, module.Snapshot, name)...)
+			}
 		}
 	}
 	for _, slot := range idem.Keys(t.Volumes) {

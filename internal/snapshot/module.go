@@ -83,25 +83,27 @@ func prepare(args option.Values) (module.Task, error) {
 }
 
 // Links implements module.Task.
-func (t snapshotTask) Links() module.Links { return t.linksAs(0) }
+func (t snapshotTask) Links() module.Links { return t.linksOf(nil) }
 
-func (t snapshotTask) linksAs(vmid int) module.Links {
-	names, name := kinds.Links(t.args, vmid), t.args.Str("name")
-	links := module.Links{Label: "snapshot " + t.args.Str("guest") + "/" + name, Manages: module.NamedParts(names, module.Snapshot, name)}
-	if vmid != 0 { // namesakes are different guests
-		links.Manages, links.Provides = links.Manages[len(names)-1:], links.Manages[:len(names)-1]
+// linksOf returns the task's links, given its guest if a plan has found that.
+func (t snapshotTask) linksOf(g *model.State) module.Links {
+	own, others := kinds.Links(t.args, g)
+	name, all := t.args.Str("name"), slices.Concat(own, others)
+	links := module.Links{
+		Label:   "snapshot " + t.args.Str("guest") + "/" + name,
+		Manages: module.NamedParts(own, module.Snapshot, name), Provides: module.NamedParts(others, module.Snapshot, name),
 	}
 	switch t.args.Str("state") {
 	case task.Absent:
-		links.Uses, links.Removes = names, true
+		links.Uses, links.Removes = all, true
 		return links
 	case rollback:
 		links.Forbids = map[module.Link]string{}
-		for _, guest := range module.Parts(names[len(names)-len(links.Manages):], module.Whole, module.AddedDisk) {
-			links.Forbids[guest] = "which would undo it on every run; leave the rollback to a run of its own"
+		for _, link := range module.Parts(own, module.Whole, module.Config) {
+			links.Forbids[link] = "which would undo it on every run; leave the rollback to a run of its own"
 		}
 	}
-	links.Needs, links.Provides = module.Parts(names, module.Whole, module.Config), slices.Concat(links.Provides, module.Parts(names, module.Snapshot))
+	links.Needs, links.Provides = module.Parts(all, module.Whole, module.Config), append(links.Provides, module.Parts(all, module.Snapshot)...)
 	return links
 }
 
@@ -112,12 +114,14 @@ func (t snapshotTask) Run(ctx context.Context, env *module.Env) (module.Result, 
 	if err != nil {
 		p.planned = p.listed
 	}
-	result.Facts["snapshots"], result.Facts["status"] = names(p.planned), string(model.Absent)
-	if g != nil {
-		result.Facts["status"], result.Links = string(g.Status), new(t.linksAs(g.VMID))
-	}
-	if g != nil && g.Assumed {
+	result.Links, result.Facts["snapshots"] = new(t.linksOf(g)), names(p.planned)
+	switch {
+	case g == nil:
+		result.Facts["status"] = string(model.Absent)
+	case g.Assumed:
 		result.Facts["status"] = option.Unknown
+	default:
+		result.Facts["status"] = string(g.Status)
 	}
 	return result, err
 }

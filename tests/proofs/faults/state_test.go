@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -75,12 +76,31 @@ func (w *witness) guests() (lines []string) {
 	return lines
 }
 
-// state adds to guests every stored file, temporary ones too.
+// copies returns a line for each snapshot and each backup. Their times differ from run to run, so only the age in days is told.
+func (w *witness) copies() (lines []string) {
+	for _, g := range w.Guests() {
+		for _, s := range w.Snapshots(g.VMID) {
+			lines = append(lines, fmt.Sprintf("%s has the snapshot %s %q, after %q %s", g.Name, s.Name, s.Description, s.Parent, s.State))
+		}
+	}
+	slices.Sort(lines)
+	storages, _ := w.Do("GET", "/storage").([]any)
+	for _, row := range storages {
+		fields, _ := row.(map[string]any)
+		id := moduletest.Result(fields).Text("storage")
+		for _, b := range w.Backups(id) {
+			lines = append(lines, fmt.Sprintf("%s has a backup %q, protected %t, %d days old", id, b.Notes, b.Protected, time.Since(b.Time)/(24*time.Hour)))
+		}
+	}
+	return lines
+}
+
+// state adds to guests the snapshots, the backups and every other stored file, temporary ones too.
 func (w *witness) state() string {
 	w.Idle()
-	lines := w.guests()
+	lines := slices.Concat(w.guests(), w.copies())
 	require.NoError(w.T, fs.WalkDir(os.DirFS(w.dataDir), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || strings.HasPrefix(path, "pvesim/") {
+		if err != nil || entry.IsDir() || strings.HasPrefix(path, "pvesim/") || strings.HasPrefix(path, "pbs/") || strings.Contains(path, "/dump/") {
 			return err
 		}
 		data, err := os.ReadFile(filepath.Join(w.dataDir, path))

@@ -3,6 +3,7 @@ package faults_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -55,8 +56,37 @@ func subjects() (all []subject) {
 		drill("take-a-mount", container+"}",
 			"container: {name: h, node: pve1, ostemplate: '"+moduletest.OSTemplate+"', rootfs: 'nfs:1', mounts: {mp0: {take_from: {guest: g, slot: mp0}}}}"),
 		drill("migrate-a-container", container+", state: started}", "container: {name: g, node: pve2, migrate: true, allow: [restart]}"),
+		drill("thin-snapshots", container+", state: started}", "snapshot: {guest: g, name: auto-2, retain: {prefix: auto-, keep: 1}}").withCopies(),
+		drill("describe-and-delete-a-snapshot", vm+"}",
+			"snapshot: {guest: g, name: mine, description: new}", "snapshot: {guest: g, name: auto-1, state: absent}").withCopies(),
+		// A rollback that fails leaves its guest stopped, and no rerun can know that it ran.
+		drill("roll-back", container+", state: started}",
+			"snapshot: {guest: g, name: mine, state: rollback, allow: [restart]}", "container: {name: g, state: started}").withCopies(),
+		drill("back-up-a-vm", vm+"}", "backup: {guest: g, storage: local, notes: daily, max_age: 1d, keep: 2}").withCopies(),
+		drill("back-up-a-container", container+", state: started}", "backup: {guest: g, storage: pbs, notes: daily, max_age: 1d, keep: 2}",
+			"backup: {guest: g, storage: pbs, notes: mine, protected: true}").withCopies(),
 		drill("remove-a-file", vm+"}", "file: {storage: local, node: pve1, name: debian-12.iso, state: absent}"),
 	)
+}
+
+// withCopies gives the subject's guest two snapshots, and three backups on each of a directory and a Proxmox Backup Server.
+func (s subject) withCopies() subject {
+	plain := s.cluster
+	s.cluster = func(t testing.TB, options pvesim.Options) *moduletest.Cluster {
+		c := plain(t, options)
+		vmid := c.Guests()[0].VMID
+		c.AddSnapshot(vmid, "mine")
+		c.AddSnapshot(vmid, "auto-1")
+		c.AddPBS("pbs")
+		for _, storage := range []string{"local", "pbs"} {
+			c.Do("PUT", "/storage/"+storage, "prune-backups=keep-last=1")
+			for i, notes := range []string{"daily", "daily", "mine"} {
+				c.AddBackup(vmid, storage, time.Duration(i+2)*25*time.Hour, notes)
+			}
+		}
+		return c
+	}
+	return s
 }
 
 // drill is a subject on two nodes, which begins after the task given.

@@ -34,9 +34,10 @@ func (p point) String() string {
 	return fmt.Sprintf("task%d %s %d", p.task+1, strings.ReplaceAll(p.request, "/", " "), p.nth+1)
 }
 
-var taskNumbers = regexp.MustCompile(`UPID:[^:]*(:[0-9A-F]+){3}:`)
+// varying is what differs from run to run in a path: the numbers of a task, and the time of a backup.
+var varying = regexp.MustCompile(`UPID:[^:]*(:[0-9A-F]+){3}:|\d{4}([-_T:]\d\d){5}`)
 
-func describe(r pvesim.Request) string { return r.Method + taskNumbers.ReplaceAllString(r.Path, "") }
+func describe(r pvesim.Request) string { return r.Method + varying.ReplaceAllString(r.Path, "") }
 
 // A baseline is what an undisturbed run does.
 type baseline struct {
@@ -169,7 +170,7 @@ func (s subject) try(t *testing.T, b *baseline, at point, f fault) bool {
 	require.NotNil(t, result, "an earlier task failed: %v", err)
 	require.True(t, struck || at.isRead(), "the write was not sent") // how often a wait reads depends on the clock
 	sent := w.Writes()
-	for report := result; f.inject == pvesim.DeadWorker && w.followRemedies(report); {
+	for report := result; (f.inject == pvesim.DeadWorker || f.inject == pvesim.FailTask) && w.followRemedies(report); {
 		report = w.run(disturbed)
 	}
 
@@ -219,7 +220,7 @@ func (w *witness) releaseOnceAwaited() {
 	})
 }
 
-// followRemedies does what a result says about the locks that a dead worker has left, which must be something.
+// followRemedies does what a result says about the locks that a dead worker or a failed task has left, which must be something.
 // It reports whether any remain: a container's clone also locks its source, which shows only on the next try.
 func (w *witness) followRemedies(result moduletest.Result) bool {
 	w.Idle()

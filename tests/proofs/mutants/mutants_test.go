@@ -26,6 +26,7 @@ type mutant struct {
 const (
 	edits  = "TestAnEditBetweenOurReadAndOurWriteIsKept/"
 	matrix = "TestAFaultAtEveryRequest/"
+	copies = "TestRandomSnapshotsAndBackupsKeepThePromises"
 )
 
 var mutants = []mutant{
@@ -72,6 +73,24 @@ var mutants = []mutant{
 	{name: "drop a sub-key that the task does not name", file: "internal/option/fields.go",
 		old: "maps.Copy(merged, have)", new: `maps.Copy(merged, have); if _, named := want["firewall"]; !named { delete(merged, "firewall") }`,
 		pkg: "properties", proof: "TestRandomTasksKeepThePromises/container", says: `unnamed: net\d+ firewall went from "1" to ""`},
+	{name: "let vzdump prune", file: "internal/backup/steps.go",
+		old: "		checkRoom(b, storage, earlier, made.Protected, params)", new: `params["remove"] = "1"`,
+		pkg: "properties", proof: copies, says: "is gone"},
+	{name: "prune by the first line of the notes", file: "internal/backup/request.go",
+		old: "return strings.TrimSpace(", new: "return true || strings.TrimSpace(",
+		pkg: "properties", proof: copies, says: "is gone|more than"},
+	{name: "thin snapshots outside the series", file: "internal/snapshot/plan.go",
+		old: "!strings.HasPrefix(s.Name, prefix) || ", new: "",
+		pkg: "properties", proof: copies, says: "should go: false"},
+	{name: "roll back a volume that others use", file: "internal/guest/model/effect.go",
+		old: "losses = rollbackLosses(e)", new: "",
+		pkg: "properties", proof: copies, says: "became"},
+	{name: "roll back a protected guest", file: "internal/guest/safety/data.go",
+		old: "if op.Has(model.Rollback) {", new: "if op.Has(model.Rollback) { return }; if false {",
+		pkg: "properties", proof: copies, says: "rolled back"},
+	{name: "roll back again after a lost reply", file: "internal/guest/exec/copies.go",
+		old: "pve.KindOf(err) == pve.Uncertain && ctx.Err() == nil", new: "false",
+		pkg: "faults", proof: matrix + "roll-back", says: "how often guests have booted"},
 	{name: "show a failure unmasked", file: "internal/report/report.go",
 		old: "secrets.Hide(err.Error()), err", new: "err.Error(), err",
 		pkg: "input", proof: "TestNoSecretInAnyOutputOfAnyExample", says: `should not contain "MARKED"`},
