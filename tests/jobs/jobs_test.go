@@ -61,9 +61,7 @@ func checkStage(t *testing.T, p examples.Playbook, version string) {
 	preview, apply := converge(t, c, p)
 
 	assert.Equal(t, want.writes, routes(apply.writes), "writes")
-	for _, warnings := range apply.all("warnings") {
-		assert.Empty(t, warnings)
-	}
+	assertWarnsOnlyOfPending(t, apply.all("warnings"))
 	for _, line := range want.diff {
 		assert.Contains(t, fmt.Sprint(preview.all("diff")), line)
 	}
@@ -166,4 +164,15 @@ func TestMovedGuestsAreNotMadeAgain(t *testing.T) {
 	require.NoError(t, again.err)
 	assert.Empty(t, again.writes)
 	assert.Equal(t, []any{"pve2", "pve2"}, again.all("node"))
+}
+
+// assertWarnsOnlyOfPending takes the warnings of each task of a run. Some jobs leave a change pending on purpose.
+func assertWarnsOnlyOfPending(t *testing.T, byTask []any) {
+	t.Helper()
+	for _, warnings := range byTask {
+		list, _ := warnings.([]any)
+		for _, warning := range list {
+			assert.Contains(t, warning, "pending until a restart")
+		}
+	}
 }

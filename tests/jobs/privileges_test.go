@@ -86,9 +86,7 @@ func TestEachRoleIsEnough(t *testing.T) {
 				run(p.Name+"/"+version, func(t *testing.T) {
 					c := r.login(p.Cluster(t, pvesim.Options{Version: version}))
 					_, apply := converge(t, c, p)
-					for _, warnings := range apply.all("warnings") {
-						assert.Empty(t, warnings)
-					}
+					assertWarnsOnlyOfPending(t, apply.all("warnings"))
 					for name, keys := range expectations[p.Name].configs {
 						like(t, config(c, name), keys, name)
 					}

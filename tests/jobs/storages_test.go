@@ -48,9 +48,7 @@ func checkStageOn(t *testing.T, p examples.Playbook, storage string) {
 	before := take(c)
 	_, apply := converge(t, c, p)
 	assert.Equal(t, want.writes, routes(apply.writes), "writes")
-	for _, warnings := range apply.all("warnings") {
-		assert.Empty(t, warnings)
-	}
+	assertWarnsOnlyOfPending(t, apply.all("warnings"))
 	assert.ElementsMatch(t, want.guests, summaries(c))
 	assert.Len(t, c.Volumes(), want.volumes)
 	if !want.destroys {
