@@ -74,7 +74,8 @@ func passwordEdit(b *plan.Builder, s *task.Setting) (plan.Edit, bool) {
 		}
 		// Where it cannot be read it is set once: on a new clone, that means over the source's.
 		inherited := b.History().HasAction(model.ActionClone) && !b.History().Write(passwordKey)
-		if stored == "" && !inherited && !(needsPlain && becomesWindows(b)) {
+		isSurelyHashed := needsPlain && becomesWindows(b)
+		if stored == "" && !inherited && !isSurelyHashed {
 			b.Warn("cloud_init.password is set but cannot be read, so a new one would go unnoticed; grant VM.Config.Cloudinit on the VM to compare it")
 			return plan.Edit{}, false
 		}
@@ -84,7 +85,7 @@ func passwordEdit(b *plan.Builder, s *task.Setting) (plan.Edit, bool) {
 	}
 	send := s.Text
 	// PVE would store it plain at creation, so we hash it. Windows' cloudbase-init takes no hash.
-	if !isWindows(b.Wanted("ostype")) && !keptHash().MatchString(send) {
+	if !needsPlain && !keptHash().MatchString(send) {
 		send, _ = sha256_crypt.New().Generate([]byte(send), []byte("$5$"+rand.Text()[:16])) // fails only on a bad salt
 	}
 	e := plan.SetTo(passwordKey, send)
@@ -95,10 +96,9 @@ func passwordEdit(b *plan.Builder, s *task.Setting) (plan.Edit, bool) {
 	return e, true
 }
 
-// becomesWindows reports whether this run gives the VM a Windows ostype, and has not written the password since.
+// becomesWindows reports whether this run gives the VM a Windows ostype in place of another, and has not written the password yet.
 func becomesWindows(b *plan.Builder) bool {
-	wasOther := !isWindows(b.Guest().Value("ostype")) || b.History().Write("ostype")
-	return isWindows(b.Wanted("ostype")) && wasOther && !b.History().Write(passwordKey)
+	return isWindows(b.Wanted("ostype")) && !isWindows(b.InEffectAtFirst("ostype")) && !b.History().Write(passwordKey)
 }
 
 // passwordAwaitsOSType reports whether PVE would hash the plain password among the edits, as it goes by the ostype before them.
@@ -113,7 +113,7 @@ func reviewPassword(r plan.Review) {
 	case !isWindows(r.Config["ostype"]) || r.Config[passwordKey] == "":
 	case s != nil && keptHash().MatchString(s.Text):
 		r.Warn("cloud_init.password is a hash, which Windows takes for the password itself; give the plain one")
-	case s == nil && r.Planned().Write("ostype"):
+	case s == nil && r.Planned().Write("ostype") && becomesWindows(r.Builder):
 		r.Warn("cloud_init.password may be stored as a hash, which Windows takes for the password itself; give it again beside `ostype`")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"idem.pve/tests/moduletest"
+	"idem.pve/tests/pvesim"
 )
 
 func TestANewVMGetsAUUID(t *testing.T) {
@@ -50,4 +51,14 @@ func TestWindowsGetsItsPasswordAsPlainText(t *testing.T) {
 			given: linux[:1], task: `vm: {vmid: 100, ostype: win11, cloud_init: {password: "$6$salt$hash"}}`, steps: lines{"update"}, warns: lines{"cloud_init.password", "hash"},
 		},
 	})
+}
+
+func TestAnUnreadablePasswordIsWrittenWhenTheVMBecomesWindows(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, "vm 100 ostype=l26 ide2=nfs:cloudinit", "PUT qemu/100/config cipassword=s3cret").
+		AsToken("small", pairs{"/vms": "VM.Audit,VM.Config.Options,VM.Config.Network"})
+	c.Converge(task(`vm: {vmid: 100, ostype: win10, cloud_init: {password: s3cret}}`))
+	assert.Equal(t, "s3cret", c.Config(100)["cipassword"])
+	_, writes := c.Converge(task(`vm: {vmid: 100, ostype: win11, cloud_init: {password: s3cret}}`))
+	assert.Equal(t, lines{"PUT qemu/100/config ostype=win11"}, writes)
 }

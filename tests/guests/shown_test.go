@@ -53,6 +53,10 @@ func TestCloudInitOptionsArePendingOnARunningVM(t *testing.T) {
 				assert.Contains(t, result.Text("ip_addresses"), "192.0.2.20")
 			},
 		},
+		"a first snippet": {
+			given: running, task: `vm: {name: web, cloud_init: {vendor_data: "local:snippets/user.yaml"}}`,
+			steps: lines{"update"}, result: pairs{"pending": "[cloud_init.vendor_data]"},
+		},
 		"a password":        restarts(`cloud_init: {password: s3cret}`),
 		"a snippet":         restarts(`cloud_init: {vendor_data: "local:snippets/user.yaml"}`),
 		"no upgrade":        restarts(`cloud_init: {upgrade: false}`),

@@ -137,6 +137,14 @@ func (b *Builder) Wanted(key string) string {
 	return b.Guest().Value(key)
 }
 
+// InEffectAtFirst returns the value that a key had before the run's first write, or "" if the run has made the guest.
+func (b *Builder) InEffectAtFirst(key string) string {
+	if b.in.AtFirst == nil {
+		return ""
+	}
+	return b.in.AtFirst.Current[key]
+}
+
 // same reports whether two whole values of a key mean the same.
 func (b *Builder) same(s *task.Setting, want, have string) bool {
 	switch {

@@ -149,7 +149,8 @@ func (s *Schema) PendingPaths(g *model.State, keys []string) []string {
 	for _, key := range keys {
 		path, row := s.Locate(key)
 		count := len(paths)
-		if before, after := g.Current[key], g.Value(key); row.Fields != nil && before != "" && after != "" {
+		if before, after := g.Current[key], g.Value(key); row.Fields != nil && (before != "" && after != "" || row.Name == "") {
+			// A row without a name is several options in one key, and only those have a path.
 			was, will := s.Fields(key, before), s.Fields(key, after)
 			if g.VolumeIn(key).IsFuture() {
 				will["format"] = was["format"] // only the prediction of a move has put that there
