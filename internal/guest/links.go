@@ -61,6 +61,7 @@ func (t *boundTask) linksAs(vmid int, name string) module.Links {
 	switch w := t.Volumes[slots[0]]; {
 	case w.State != volume.Present:
 		links.TakesAway = module.NamedParts(names, module.Slot, w.Slot)
+	case volume.IsUnused(w.Slot):
 	case volume.IsFirmware(w.Slot) || w.Slot == "rootfs" || w.CloudInit || w.From != nil || w.Volume.Owner() != 0 && w.Volume.Owner() != vmid:
 		links.Provides = append(links.Provides, module.Parts(names, module.AddedDisk)...)
 	default:
@@ -80,7 +81,7 @@ func (t *boundTask) forbids(names []module.Link) map[module.Link]string {
 			reasons[name.With(module.PrunableDisk, "")] = "whose `prune` would detach it on every run; move it into that entry, or drop `prune`"
 		}
 		for slot, w := range t.Volumes {
-			if volume.IsUnused(slot) && w.Volume == "" {
+			if volume.IsUnused(slot) && w.State != volume.Present && w.Volume == "" {
 				reasons[name.With(module.DetachedVolume, "")] = "which destroys an unusedN, where the volume that it detaches may land; give that one its `volume`"
 			}
 		}
