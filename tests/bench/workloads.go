@@ -24,9 +24,10 @@ var fleetWorkloads = []workload{
 	}},
 }
 
-// changeWorkloads write to every guest of a cluster.
+// changeWorkloads write to every guest of a cluster. Each creation lists the guests anew, so ten thousand would take too long.
 var changeWorkloads = []workload{
 	{work: "`apply` that changes %d VMs", size: 1000, guests: asMany, usesUp: true, run: onSite("apply", resized, "%d changed")},
+	{work: "`apply` that creates %d VMs", size: 100, guests: none, usesUp: true, run: onSite("apply", ourVM, "%d changed")},
 }
 
 // removalWorkloads are those whose cost is most likely to grow faster than their size.
