@@ -15,8 +15,11 @@ const (
 	restoreMemory = 128 * pve.MiB
 )
 
+// LooksRestoring reports whether the config is that of a VM during such a restore.
+func (c *Config) LooksRestoring() bool { return len(c.Current) == 1 && c.Current["memory"] == "128" }
+
 func (c *Config) lockOrRestore() string {
-	if len(c.Current) == 1 && c.Current["memory"] == "128" {
+	if c.LooksRestoring() {
 		return restoreLock
 	}
 	return c.Current["lock"]

@@ -4,6 +4,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -183,10 +184,10 @@ func (row *Row[T]) describe(ctx context.Context, s *Survey, detail Detail[T]) er
 	switch kind := pve.KindOf(err); {
 	case err == nil:
 		row.Details = details
+	case isGone(err):
+		row.missed = true
 	case IsFatal(ctx, err) || kind == pve.Denied:
 		return err
-	case kind == pve.NotFound:
-		row.missed = true
 	case kind == pve.Unsent || kind == pve.Uncertain:
 		s.giveUp(row.Node, "has stopped answering ("+Cause(err)+")")
 		s.warnIfDown(row.Guest)
@@ -194,6 +195,12 @@ func (row *Row[T]) describe(ctx context.Context, s *Survey, detail Detail[T]) er
 		s.Warn("cannot be read: "+Cause(err), row.Guest.Guest)
 	}
 	return nil
+}
+
+// isGone reports whether a guest is no longer where it was listed. Its ACLs go with it, so that can be a refusal too.
+func isGone(err error) bool {
+	failure, ok := errors.AsType[*pve.Error](err)
+	return ok && (failure.Kind == pve.NotFound || failure.Kind == pve.Denied && failure.Privilege == "VM.Audit")
 }
 
 func (s *Survey) readConfig(ctx context.Context, g cluster.Guest) (*cluster.Found, error) {

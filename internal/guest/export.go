@@ -23,8 +23,8 @@ func (k *Kind) Export(ctx context.Context, env *module.Env, ref string, filters 
 	survey, options, ofKind := fleet.NewSurvey(env), k.Options(), option.Values{"type": k.Name}
 	maps.Copy(ofKind, filters)
 	rows, err := fleet.Read(ctx, survey, ofKind, func(ctx context.Context, g *cluster.Found) (module.Spec, error) {
-		if g.InFlight() { // its config is about to change, and a plan would wait for the lock
-			survey.Warn("left out, because it is locked ("+g.Lock+"); export again when that has ended", g.Guest)
+		if why := unsettled(g); why != "" {
+			survey.Warn("left out, because it is "+why+"; export again when that has ended", g.Guest)
 			return module.Spec{}, nil
 		}
 		return k.exportFound(ctx, survey.Reader, options, g)
@@ -36,6 +36,17 @@ func (k *Kind) Export(ctx context.Context, env *module.Env, ref string, filters 
 		}
 	}
 	return exported, err
+}
+
+// unsettled says why a guest's config is about to change, or returns "".
+func unsettled(g *cluster.Found) string {
+	switch {
+	case g.InFlight():
+		return "locked (" + g.Lock + ")"
+	case g.LooksRestoring():
+		return "being restored"
+	}
+	return ""
 }
 
 func (k *Kind) exportOne(ctx context.Context, env *module.Env, ref string) (module.Spec, error) {

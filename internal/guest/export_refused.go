@@ -10,8 +10,8 @@ import (
 	"idem.pve/internal/option"
 )
 
-// dropRefused leaves out the values that a task would be refused for, so that the rest of an export can be planned.
-// PVE writes some that its own API does not take, and an administrator can put any into a config file.
+// dropRefused leaves out the values that no task can hold, such as a number beyond our range, so that one of them
+// in a config file does not keep a whole site from being planned.
 func dropRefused(options option.Table, spec module.Spec) error {
 	text, err := json.Marshal(spec.Args)
 	if err != nil {
@@ -23,7 +23,7 @@ func dropRefused(options option.Table, spec module.Spec) error {
 	if err := decoder.Decode(&raw); err != nil {
 		return err
 	}
-	_, refusals := options.Decode(raw, option.Input{})
+	_, refusals := options.Decode(raw, option.Input{TakeUnlisted: true})
 	for _, refusal := range option.Split(refusals) {
 		if fault, ok := errors.AsType[*option.Error](refusal); ok && remove(spec.Args, fault.Path) {
 			spec.Todo[fault.Path] = "left out because a task does not take the value that it has"

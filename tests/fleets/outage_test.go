@@ -108,11 +108,11 @@ func TestAGuestThatMovesMeanwhileIsFoundOnce(t *testing.T) {
 func TestAGuestThatVanishesMeanwhileCostsAWarning(t *testing.T) {
 	t.Parallel()
 	for _, request := range (lines{"/pve2/qemu", "/1000/pending", "/1000/snapshot"}) {
-		c := shop(t)
+		c := shop(t).AsToken("tenant", map[string]string{"/pool/prod": "VM.Audit"}) // it loses its privilege with the guest
 		c.SendStatistics()
 		before(c, request, func() { c.Do("DELETE", "/nodes/pve2/qemu/1000") })
 		result := call(c, "guest_info: {details: snapshots}")
-		assert.Equal(t, "100 200 900", column(items(t, result, "guests"), "vmid"), request)
+		assert.Equal(t, "100", column(items(t, result, "guests"), "vmid"), request)
 		assert.Equal(t, lines{"VM web-2 (1000): left out, because it was removed while it was being read"}, result.Warnings(), request)
 	}
 }

@@ -22,6 +22,12 @@ func TestExportPrintsWhatItCanReadAndWarnsOfTheRest(t *testing.T) {
 	c.Do("POST", "/nodes/pve1/lxc", "vmid=200", "hostname=euler", "ostemplate="+moduletest.OSTemplate, "rootfs=local-lvm:1")
 	c.SetConfig(200, "ostype", "openeuler") // PVE detects and writes it, though its API does not take it
 	c.SetConfig(100, "net0", "virtio=BC:24:11:00:00:01,bridge=vmbr0,tag=5000")
+	c.Do("POST", "/nodes/pve1/qemu", "vmid=106", "memory=128")
+	for key := range c.Config(106) { // as during a restore over it
+		if key != "memory" {
+			c.SetConfig(106, key, "")
+		}
+	}
 	c.SendStatistics()
 	c.SetNodeDown("pve2", true)
 	destroy := sync.OnceFunc(func() { c.Do("DELETE", "/nodes/pve1/qemu/103") })
@@ -34,13 +40,15 @@ func TestExportPrintsWhatItCanReadAndWarnsOfTheRest(t *testing.T) {
 
 	site, warnings := idemPVE(t, c, "", "export")
 	assert.Equal(t, 3, strings.Count(site, "vmid: "), site)
-	assert.Equal(t, lines{
+	assert.ElementsMatch(t, lines{
 		"warning: VM far (105): cannot be read, because node pve2 is down",
 		"warning: VM vm101 (101): left out, because it is locked (migrate); export again when that has ended",
 		"warning: VM vm102 (102): left out, because it is locked (rollback); export again when that has ended",
+		"warning: VM 106: left out, because it is being restored; export again when that has ended",
 		"warning: VM vm103 (103): left out, because it was removed while it was being read",
 	}, strings.Split(strings.TrimSpace(warnings), "\n"))
 	assert.Contains(t, site, "# TODO networks.net0.tag: left out")
+	assert.Contains(t, site, "ostype: openeuler")
 	plan, _ := idemPVE(t, c, site, "plan", "--exit-code", "-f", "-")
 	assert.Contains(t, plan, "0 to change, 3 unchanged")
 }
