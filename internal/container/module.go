@@ -5,6 +5,8 @@ import (
 	_ "embed"
 
 	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/firewall"
+	"idem.pve/internal/guest/ha"
 	"idem.pve/internal/guest/plan"
 	"idem.pve/internal/guest/pool"
 	"idem.pve/internal/guest/task"
@@ -17,7 +19,7 @@ var Kind = guest.NewKind(guest.Kind{
 	Name: "container", SampleSlot: "mp0", CompleteExport: completeExport,
 	Schema: task.Schema{Traits: &traits, Config: task.WithStates(configOptions), VolumeOptions: volume.Mounts, Foreign: foreignOptions},
 	Rules: plan.Rules{
-		Aspects:  []plan.Aspect{pool.Aspect{}},
+		Aspects:  []plan.Aspect{pool.Aspect{}, firewall.Aspect{}, ha.Aspect{}},
 		Complete: nameInterface, Hot: hot, Review: review, RootOnly: rootOnlyFeatures, Needs: needs,
 		CreateFrom: "ostemplate", BeforeCreate: beforeCreate, WaitsForCreation: waitsForCreation, CreationDefaults: creationDefaults,
 	},

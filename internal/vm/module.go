@@ -5,6 +5,8 @@ import (
 	_ "embed"
 
 	"idem.pve/internal/guest"
+	"idem.pve/internal/guest/firewall"
+	"idem.pve/internal/guest/ha"
 	"idem.pve/internal/guest/plan"
 	"idem.pve/internal/guest/pool"
 	"idem.pve/internal/guest/task"
@@ -22,7 +24,7 @@ var Kind = guest.NewKind(guest.Kind{
 			Doc: "The format of a full clone's disks on file storage."}},
 	},
 	Rules: plan.Rules{
-		Aspects:  []plan.Aspect{pool.Aspect{}},
+		Aspects:  []plan.Aspect{pool.Aspect{}, firewall.Aspect{}, ha.Aspect{}},
 		Complete: complete, Hot: hot, Review: review, Needs: needs, Unread: unreadCloudInit, FinishCreation: addUUID,
 		Editors:       map[string]func(*plan.Builder, *task.Setting) (plan.Edit, bool){passwordKey: passwordEdit},
 		ImpliedVolume: cloudInitDrive,

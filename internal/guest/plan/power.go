@@ -30,10 +30,15 @@ func (b *Builder) planStop() {
 	}
 }
 
+// StartsLater reports whether the guest is down, and the plan ends by starting it.
+func (b *Builder) StartsLater() bool {
+	stoppedForAChange := slices.ContainsFunc(b.History().Effects(model.Stop), func(e model.Effect) bool { return e.Temporary })
+	return !b.Guest().IsUp() && (b.Task.WantsRunning() || stoppedForAChange)
+}
+
 // planStart brings the guest up, or restarts it, once all else is done.
 func (b *Builder) planStart() {
 	t, g := b.Task, b.Guest()
-	stoppedForAChange := slices.ContainsFunc(b.History().Effects(model.Stop), func(e model.Effect) bool { return e.Temporary })
 	var toApply []string
 	if g.IsUp() && t.Allows(task.AllowRestart) {
 		running := b.asRunning()
@@ -43,7 +48,7 @@ func (b *Builder) planStart() {
 	case t.WantsRunning() && g.IsTemplate():
 		b.Refuse("state", "%s is a template, which cannot run; clone it instead", g.Guest)
 	case !g.IsUp():
-		if t.WantsRunning() || stoppedForAChange {
+		if b.StartsLater() {
 			b.changePower(model.ActionStart, "start", cluster.Running, b.statusCall("start", nil), model.Effect{Kind: model.Start})
 		}
 	case t.State == task.Restarted && !b.History().HasAction(model.ActionStart, model.ActionRestart):

@@ -118,7 +118,12 @@ func (h *haRound) step() bool {
 	h.service.Node = h.guest.Node.Name
 	switch state := h.service.State; {
 	case state == "error":
-		return h.res.State() == "disabled" && h.enter("stopped")
+		if h.res.State() != "disabled" {
+			return false
+		}
+		h.enter("stopped")
+		h.halt(haShutdownSeconds) // The node's manager shuts down whatever is in the state stopped.
+		return true
 	case h.guest.Node.Down:
 		return false
 	case state == "request_start":
