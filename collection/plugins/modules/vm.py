@@ -695,11 +695,180 @@ options:
     description:
       - Config keys of a newer PVE, passed on and compared verbatim.
     type: dict
+  firewall:
+    description:
+      - The guest's firewall. That of a new guest is in place before its first start.
+    type: dict
+    suboptions:
+      aliases:
+        description:
+          - An address or network by each name. Other aliases stay.
+        type: dict
+      dhcp:
+        description:
+          - Let DHCP through.
+        type: bool
+      enable:
+        description:
+          - 'Filter the guest''s traffic. It also takes the datacenter''s firewall to be on, and C(firewall: true) on an interface.'
+          - 'PVE''s default: C(false).'
+        type: bool
+      ipfilter:
+        description:
+          - Drop what the guest sends from addresses other than its own. List a VM's in an IP set named ipfilter-net0, for net0.
+          - 'PVE''s default: C(false).'
+        type: bool
+      ipsets:
+        description:
+          - All addresses, networks and aliases of a set by each name; C(!) before one excludes it. Other sets stay.
+        type: dict
+      log_level_in:
+        description:
+          - The log level for incoming traffic that the policy stops.
+          - 'PVE''s default: C(nolog).'
+        type: str
+        choices: [nolog, emerg, alert, crit, err, warning, notice, info, debug]
+      log_level_out:
+        description:
+          - The log level for outgoing traffic that the policy stops.
+          - 'PVE''s default: C(nolog).'
+        type: str
+        choices: [nolog, emerg, alert, crit, err, warning, notice, info, debug]
+      macfilter:
+        description:
+          - Drop what the guest sends from another MAC address than its own.
+          - 'PVE''s default: C(true).'
+        type: bool
+      ndp:
+        description:
+          - Let IPv6 neighbor discovery through.
+          - 'PVE''s default: C(true).'
+        type: bool
+      policy_in:
+        description:
+          - What becomes of incoming traffic that no rule matches.
+          - 'PVE''s default: C(DROP).'
+        type: str
+        choices: [ACCEPT, DROP, REJECT]
+      policy_out:
+        description:
+          - What becomes of outgoing traffic that no rule matches.
+          - 'PVE''s default: C(ACCEPT).'
+        type: str
+        choices: [ACCEPT, DROP, REJECT]
+      radv:
+        description:
+          - Let the guest send router advertisements.
+          - 'PVE''s default: C(false).'
+        type: bool
+      rules:
+        description:
+          - All of the guest's rules, in order; an empty list removes them.
+        type: list
+        elements: dict
+        suboptions:
+          action:
+            description:
+              - ACCEPT, DROP or REJECT, or the name of the security group.
+              - Required.
+            type: str
+          comment:
+            description:
+              - A note of one line.
+            type: str
+          dest:
+            description:
+              - The destination, in the same forms as C(source).
+            type: list
+            elements: str
+          dport:
+            description:
+              - 'Destination ports: numbers, names of services and ranges such as 8000-8080.'
+            type: list
+            elements: str
+          enable:
+            description:
+              - If false, the rule is listed and has no effect.
+              - 'Default: C(true).'
+            type: bool
+          icmp_type:
+            description:
+              - The type of message, with the protocol icmp or icmpv6.
+            type: str
+            aliases: [icmp-type]
+          iface:
+            description:
+              - The one interface that the rule is for.
+            type: str
+          log:
+            description:
+              - The log level for traffic that the rule matches.
+              - 'PVE''s default: C(nolog).'
+            type: str
+            choices: [nolog, emerg, alert, crit, err, warning, notice, info, debug]
+          macro:
+            description:
+              - One of PVE's names for a service's traffic, such as SSH or HTTPS.
+            type: str
+          proto:
+            description:
+              - The protocol, by name or number.
+            type: str
+          source:
+            description:
+              - Addresses and networks, or one range (FIRST-LAST), alias or IP set (+NAME).
+            type: list
+            elements: str
+          sport:
+            description:
+              - Source ports, in the same forms.
+            type: list
+            elements: str
+          type:
+            description:
+              - The direction of the traffic, or C(group) to insert a security group's rules.
+              - Required.
+            type: str
+            choices: [in, out, group]
   freeze:
     description:
       - Start with the CPUs paused.
       - 'PVE''s default: C(false).'
     type: bool
+  ha:
+    description:
+      - 'Have HA manage the guest: true, false to take it out of HA, or a mapping. It does not change the power, which C(state) does.'
+    type: dict
+    suboptions:
+      comment:
+        description:
+          - A note in HA's list, of one line and in Latin-1.
+        type: str
+      enabled:
+        description:
+          - Whether the guest is in HA. If false, the other keys do not apply.
+          - A value without a key is this one.
+        type: bool
+        default: true
+      failback:
+        description:
+          - Move the guest back when a node that its affinity rule prefers comes up.
+          - 'PVE''s default: C(true). Needs PVE 9.0.'
+        type: bool
+      group:
+        description:
+          - The HA group whose nodes the guest should run on. A cluster that has migrated its groups to rules has none.
+        type: str
+      max_relocate:
+        description:
+          - On how many other nodes it is tried after that.
+          - 'At least 0. PVE''s default: C(1).'
+        type: int
+      max_restart:
+        description:
+          - How often a start that fails is tried again on the same node.
+          - 'At least 0. PVE''s default: C(1).'
+        type: int
   hookscript:
     description:
       - An executable snippet that the node runs as the guest starts and stops.
@@ -1458,6 +1627,25 @@ disks:
       size_bytes: 21474836480
       storage: local-lvm
       volume: local-lvm:vm-100-disk-0
+firewall:
+  description: 'If the task names C(firewall): the whole firewall, in the form of that option.'
+  returned: always
+  type: dict
+  sample:
+    enable: true
+    rules:
+      - action: ACCEPT
+        macro: SSH
+        type: in
+ha:
+  description: 'If the task names C(ha): whether the guest is in HA, and if so its requested state and its options.'
+  returned: always
+  type: dict
+  sample:
+    enabled: true
+    max_relocate: 1
+    max_restart: 2
+    state: started
 hostpci:
   description: The entries of C(hostpci) by slot.
   returned: always
@@ -1555,6 +1743,43 @@ OPTIONS: dict[str, Any] = {
         "target_storage": {},
     }},
     "pool": {},
+    "firewall": {"options": {
+        "enable": {},
+        "policy_in": {"choices": ["ACCEPT", "DROP", "REJECT"]},
+        "policy_out": {"choices": ["ACCEPT", "DROP", "REJECT"]},
+        "dhcp": {},
+        "ndp": {},
+        "radv": {},
+        "macfilter": {},
+        "ipfilter": {},
+        "log_level_in": {"choices": ["nolog", "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"]},
+        "log_level_out": {"choices": ["nolog", "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"]},
+        "aliases": {},
+        "ipsets": {},
+        "rules": {"options": {
+            "type": {"choices": ["in", "out", "group"]},
+            "action": {},
+            "macro": {},
+            "iface": {},
+            "source": {},
+            "dest": {},
+            "proto": {},
+            "dport": {},
+            "sport": {},
+            "icmp_type": {"aliases": ["icmp-type"]},
+            "log": {"choices": ["nolog", "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"]},
+            "enable": {},
+            "comment": {},
+        }},
+    }},
+    "ha": {"options": {
+        "enabled": {},
+        "max_restart": {},
+        "max_relocate": {},
+        "failback": {},
+        "group": {},
+        "comment": {},
+    }},
     "prune": {},
     "extra": {},
     "wait_for_ip": {"type": "bool"},

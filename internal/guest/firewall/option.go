@@ -60,7 +60,7 @@ var ruleFields = option.Table{
 	{Name: "icmp_type", Key: "icmp-type", Type: option.String, Pattern: `[A-Za-z][A-Za-z-]*`, Form: "a name such as echo-request",
 		Doc: "The type of message, with the protocol icmp or icmpv6."},
 	{Name: "log", Type: option.String, Enum: logLevels, Implied: "nolog", Doc: "The log level for traffic that the rule matches."},
-	{Name: "enable", Type: option.Bool, Default: "true", Implied: "1", Doc: "If false, the rule is listed and has no effect."},
+	{Name: "enable", Type: option.Bool, Default: "true", Doc: "If false, the rule is listed and has no effect."},
 	{Name: "comment", Type: option.String, Doc: "A note of one line."},
 	{Name: "pos", Type: option.String, Refuse: "a rule's position is its place in the list"},
 }

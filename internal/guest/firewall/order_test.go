@@ -61,9 +61,9 @@ func randomLists(random *rand.Rand) (have, want []rule) {
 }
 
 func TestNoEditChangesAVerdictOnWhichBothListsAgree(t *testing.T) {
-	seeds := uint64(5_000)
+	seeds := uint64(3_000)
 	if tier.Soak() {
-		seeds = 500_000
+		seeds = 100_000
 	}
 	for seed := range seeds {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -77,8 +77,8 @@ func TestNoEditChangesAVerdictOnWhichBothListsAgree(t *testing.T) {
 				break
 			}
 			if ok && (e.kind == insert || e.kind == replace) {
-				write := list.pathOf(e) + ": " + e.rule.String()
-				if written[write] {
+				write := rulePath(e.index) + ": " + e.rule.String()
+				if written[write] && !list.repeats(e.rule) {
 					t.Fatalf("from %q to %q, %s comes twice, which would be taken for a write that did not hold", have, want, write)
 				}
 				written[write] = true

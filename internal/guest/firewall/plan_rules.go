@@ -3,6 +3,7 @@ package firewall
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"idem.pve/internal/guest/model"
@@ -23,8 +24,9 @@ func (p *planner) planRules(policyWaits bool) {
 			p.checkRule(rulePath(e.index), e.rule)
 		}
 		if e.kind == insert {
+			insertion.Repeatable = insertion.Repeatable || list.repeats(e.rule)
 			insertion.Calls = append(insertion.Calls, p.call(http.MethodPost, ruleParams(e.rule, rule{}), "rules"))
-			insertion.Changes = append([]idem.Change{{Path: list.pathOf(e), After: e.rule.String()}}, insertion.Changes...)
+			insertion.Changes = append([]idem.Change{{Path: rulePath(e.index), After: e.rule.String()}}, insertion.Changes...)
 		} else {
 			p.finish(&insertion)
 			p.add("firewall.rules", p.stepAtPosition(list, e))
@@ -39,7 +41,7 @@ func (p *planner) planRules(policyWaits bool) {
 func (p *planner) finish(insertion *model.Op) {
 	if len(insertion.Calls) > 0 {
 		p.add("firewall.rules", *insertion)
-		insertion.Calls, insertion.Changes = nil, nil
+		*insertion = model.Op{Summary: insertion.Summary}
 	}
 }
 
@@ -47,14 +49,14 @@ func (p *planner) finish(insertion *model.Op) {
 // at the same time can make a rule twice, and each may have to move or remove a rule again.
 func (p *planner) stepAtPosition(list *ruleList, e edit) model.Op {
 	old, method, params := list.have[e.at], http.MethodPut, pve.Params{}
-	op := model.Op{Repeatable: e.kind != replace}
+	op := model.Op{Repeatable: e.kind != replace || list.repeats(e.rule)}
 	switch e.kind {
 	case move:
 		params["moveto"], op.Summary = strconv.Itoa(e.to), "move the firewall rule "+list.want[e.index].String()
 		op.Changes = []idem.Change{{Path: rulePath(e.index), Before: "at " + strconv.Itoa(e.at), After: "at " + strconv.Itoa(e.destination())}}
 	case replace:
 		params, op.Summary = ruleParams(e.rule, old), "change a firewall rule"
-		op.Changes = []idem.Change{{Path: list.pathOf(e), Before: old.String(), After: e.rule.String()}}
+		op.Changes = []idem.Change{{Path: rulePath(e.index), Before: old.String(), After: e.rule.String()}}
 	default:
 		method, op.Summary = http.MethodDelete, "remove a firewall rule"
 		op.Changes = []idem.Change{{Path: rulePath(e.at), Before: old.String()}}
@@ -64,23 +66,11 @@ func (p *planner) stepAtPosition(list *ruleList, e edit) model.Op {
 	return op
 }
 
-// pathOf returns the path of the wanted rule that an edit writes. Of several equal ones it is the first that the guest lacks,
-// so that writing the next is not taken for a write that did not hold.
-func (l *ruleList) pathOf(e edit) string {
-	identity, copies := l.want[e.index].identity, 0
-	for _, have := range l.have {
-		if have.identity == identity || e.kind == insert && have.identity == e.rule.identity {
-			copies++
-		}
-	}
-	for i, want := range l.want {
-		if want.identity == identity {
-			if copies--; copies < 0 {
-				return rulePath(i)
-			}
-		}
-	}
-	return rulePath(e.index)
+// repeats reports whether the task lists a rule's effect twice and the guest has it once. Then PVE is known to store it as
+// it is sent, and writing the twin must not be taken for a write that did not hold.
+func (l *ruleList) repeats(r rule) bool {
+	isTwin := func(other rule) bool { return other.effect == r.effect }
+	return slices.ContainsFunc(l.have, isTwin) && slices.ContainsFunc(l.want[slices.IndexFunc(l.want, isTwin)+1:], isTwin)
 }
 
 // ruleParams returns the parameters that make a rule of an old one, or of none. PVE would disable a new rule that does not say.

@@ -14,7 +14,7 @@ const groupRule = "group"
 
 // A rule is one line of the list. Make one with newRule, and do not alter it.
 type rule struct {
-	fields map[string]string // by our names; one that has PVE's default is absent
+	fields map[string]string // by our names; one that has its default is absent
 	// effect is the same for rules that do the same to the same traffic if they are enabled, and identity for equal rules.
 	effect, identity string
 
@@ -35,7 +35,7 @@ var (
 func newRule(text func(field *option.Option) string) rule {
 	r := rule{fields: map[string]string{}}
 	for i := range ruleFields {
-		if field := &ruleFields[i]; field.Documented() && !field.Equal(text(field), "") {
+		if field := &ruleFields[i]; field.Documented() && !field.Equal(text(field), "") && !field.Equal(text(field), field.Default) {
 			r.fields[field.Name] = field.Canon(text(field))
 		}
 	}
