@@ -114,7 +114,7 @@ func checkVolumes(b *plan.Builder) {
 			}
 		}
 		b.Refuse("guest", "%s has a volume that can have no snapshot, as a raw file, plain LVM, a device and a bind mount cannot (%s); "+
-			"move it to LVM-thin, ZFS, Ceph or a qcow2 file, or use idem.pve.backup", g.Guest, strings.Join(volumes, ", "))
+			"move it to LVM-thin, ZFS or Ceph, make a VM's disk qcow2, or use idem.pve.backup", g.Guest, strings.Join(volumes, ", "))
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 // ": value". A cell that begins with "`path`: " lists what is inside that path, and "the same" repeats the first cell.
 func TestMigrationTablesNameOurOptions(t *testing.T) {
 	for name, want := range map[string][]string{
-		"docs/from-community-proxmox.md": {"*", "vm", "container", "disk", "vm", "file"},
+		"docs/from-community-proxmox.md": {"*", "vm", "container", "disk", "vm", "file", "snapshot", "backup"},
 		"docs/from-terraform.md":         {"*", "vm", "container", "file", "*", "vm", "container"},
 	} {
 		t.Run(name, func(t *testing.T) {

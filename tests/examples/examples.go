@@ -27,9 +27,10 @@ type play struct {
 type task struct {
 	Name, Register, When string
 	Loop                 any
-	LoopControl          struct{ Label string }    `yaml:"loop_control"`
-	ChangedWhen          bool                      `yaml:"changed_when"`
-	Action               map[string]map[string]any `yaml:",inline"`
+	LoopControl          struct{ Label string } `yaml:"loop_control"`
+	ChangedWhen          bool                   `yaml:"changed_when"`
+	Block, Rescue        []task                 // the player stops at a failure, so it never gets to Rescue
+	Action               map[string]any         `yaml:",inline"`
 }
 
 // A Runner runs a task as it likes: for real, in check mode, with faults, in another process.
@@ -60,24 +61,46 @@ func (p Playbook) playFile(path string, registered, extra scope, run Runner) err
 		if err != nil {
 			return err
 		}
-		for _, task := range play.Tasks {
-			result, err := p.runTask(task, play.Hosts, merge(play.Vars, registered, extra), run)
+		if err := p.playTasks(play.Tasks, play, registered, extra, run); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p Playbook) playTasks(tasks []task, in play, registered, extra scope, run Runner) error {
+	for _, task := range tasks {
+		vars := merge(in.Vars, registered, extra)
+		if task.Block != nil {
+			wanted, err := vars.holds(task.When)
+			if wanted {
+				err = p.playTasks(task.Block, in, registered, extra, run)
+			}
 			if err != nil {
-				return fmt.Errorf("%s: %s: %w", p.Name, task.Name, err)
+				return err
 			}
-			if task.Register != "" {
-				registered[task.Register] = result
-			}
+			continue
+		}
+		result, err := p.runTask(task, in.Hosts, vars, run)
+		if err != nil {
+			return fmt.Errorf("%s: %s: %w", p.Name, task.Name, err)
+		}
+		if task.Register != "" {
+			registered[task.Register] = result
 		}
 	}
 	return nil
 }
 
 func (p Playbook) runTask(t task, hosts string, vars scope, run Runner) (map[string]any, error) {
+	if wanted, err := vars.holds(t.When); t.Loop == nil && (err != nil || !wanted) {
+		return map[string]any{"changed": false, "skipped": true}, err
+	}
 	if len(t.Action) != 1 {
 		return nil, fmt.Errorf("not one module, or a keyword that the player does not know: %v", t.Action)
 	}
-	for action, args := range t.Action {
+	for action, written := range t.Action {
+		args, _ := written.(map[string]any)
 		module, ours := strings.CutPrefix(action, "idem.pve.")
 		switch {
 		case action == "ansible.builtin.add_host" || action == "ansible.builtin.debug":

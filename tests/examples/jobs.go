@@ -46,6 +46,8 @@ func Jobs() []Playbook {
 		c.Do("POST", "/cluster/ha/resources", "sid=vm:"+vmid(c, "shop"), "state=started")
 	})
 
+	upgrade := job("11-upgrade", 1)
+
 	return []Playbook{
 		template, fleet, ownFleet, firstBoot, ownFirstBoot, ownFirstBoot.then("edited", scope{"time_zone": "Etc/GMT"}, nil),
 		kubernetes, kubernetes.then("grown", scope{"members": grownMembers}, plugCSIDisk),
@@ -53,6 +55,7 @@ func Jobs() []Playbook {
 		media, rebuild, handOver, handOver.then("retire", scope{"stage": "retire"}, nil), adopt,
 		small, large, large.then("restart", scope{"hazards": []any{"restart"}}, nil),
 		serve, drain, drain.then("retire", scope{"stage": "retire"}, nil),
+		upgrade, upgrade.then("clean-up", scope{"stage": "clean_up"}, nil),
 	}
 }
 

@@ -175,6 +175,15 @@ var expectations = map[string]expectation{
 			assert.Empty(t, c.Do("GET", "/cluster/ha/resources"))
 		},
 	},
+	"11-upgrade": {
+		writes: lines{createCT, startCT, "POST lxc/N/snapshot", editCT, editCT}, guests: lines{"wiki on pve1, running: true, boots: 1"}, volumes: 1,
+		configs: map[string]pairs{"wiki": {"memory": "2048", "tags": "release-13"}}, diff: lines{"+ snapshots.before-13: present"},
+		then: wikiHasSnapshots("before-13"),
+	},
+	"11-upgrade/clean-up": {
+		writes: lines{"DELETE lxc/N/snapshot/before-13"}, guests: lines{"wiki on pve1, running: true, boots: 1"}, volumes: 1,
+		then: wikiHasSnapshots(),
+	},
 }
 
 var macAddress = regexp.MustCompile(`([0-9A-F]{2}:){5}[0-9A-F]{2}`)

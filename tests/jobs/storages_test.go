@@ -13,8 +13,9 @@ import (
 )
 
 var (
-	withoutLinkedClones = lines{"drbd", "lvm", "lvm-shared", "lvm-qcow2"}
-	sharedStorages      = lines{"drbd", "lvm-shared", "lvm-qcow2", "rbd"}
+	withoutLinkedClones       = lines{"drbd", "lvm", "lvm-shared", "lvm-qcow2"}
+	withoutContainerSnapshots = lines{"dir", "lvm", "lvm-shared", "lvm-qcow2"}
+	sharedStorages            = lines{"drbd", "lvm-shared", "lvm-qcow2", "rbd"}
 )
 
 func TestJobsOnEveryTypeOfStorage(t *testing.T) {
@@ -27,6 +28,10 @@ func TestJobsOnEveryTypeOfStorage(t *testing.T) {
 			case p.Job() == "03-first-boot" && slices.Contains(withoutLinkedClones, storage):
 				if p.Name != "03-first-boot/edited" { // which follows a stage that is refused
 					run(name, func(t *testing.T) { checkLinkedCloneIsRefused(t, p, storage) })
+				}
+			case p.Job() == "11-upgrade" && slices.Contains(withoutContainerSnapshots, storage):
+				if p.Name == "11-upgrade" {
+					run(name, func(t *testing.T) { checkNoUpgradeWithoutSnapshot(t, p, storage) })
 				}
 			case name == "02-fleet/own-template/lvm-qcow2":
 				run(name, func(t *testing.T) { checkFaultOfPVEIsForetold(t, p, storage) })

@@ -73,7 +73,7 @@ func (b *Builder) checkSnapshotsHaveNoBlockers() {
 		for _, key := range idem.Keys(snapshots[name]) {
 			v, _ := volume.Parse(snapshots[name][key])
 			if from := b.storage(v.Storage()); volume.IsSlot(key) && from.ID != "" && !from.Shared && !v.IsCD() && !g.Owns(v) {
-				b.Refuse("migrate", "the snapshot %s has %s, which is another guest's and stays on %s; delete the snapshot first", name, v.ID, g.Node)
+				b.Refuse("migrate", "the snapshot %s has %s, which is another guest's and stays on %s; delete the snapshot first, with idem.pve.snapshot", name, v.ID, g.Node)
 			}
 		}
 	}

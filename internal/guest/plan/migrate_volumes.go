@@ -97,7 +97,7 @@ func (b *Builder) checkSnapshotsCanMigrate(l localVolume) bool {
 	switch names, _ := g.SnapshotsWith(l.ID); {
 	case len(names) == 0:
 	case l.from.Type != "zfspool" && l.from.Type != "btrfs" && l.Format() != "qcow2":
-		b.Refuse("migrate", "%s is part of the snapshot %s, which PVE cannot move off %s storage; delete the snapshot first", l.ID, names[0], l.from.Type)
+		b.Refuse("migrate", "%s is part of the snapshot %s, which PVE cannot move off %s storage; delete the snapshot first, with idem.pve.snapshot", l.ID, names[0], l.from.Type)
 		return false
 	case g.IsUp() && g.Traits.MigratesLive && (l.from.Type != "zfspool" || !b.mayBeReplicated()):
 		b.planAgainStopped("migrate", "migrating a local disk that has snapshots")
