@@ -25,6 +25,14 @@ func (c *Config) lockOrRestore() string {
 	return c.Current["lock"]
 }
 
+// IsRestoreStub reports whether a config is that of a VM while it is restored from a file, or after that has failed.
+func (c *Config) IsRestoreStub() bool {
+	return len(c.Pending) == 0 && (len(c.Current) == 0 || c.lockOrRestore() == restoreLock)
+}
+
+// IsUnfinished reports whether a listed guest has no name because it may still be being made.
+func (g Guest) IsUnfinished() bool { return g.Name == "" && (g.Lock != "" || g.looksRestoring) }
+
 // PossibleRestores returns the guests of a listing that may be being restored. Such a guest has no name meanwhile,
 // like any that is being made, so only a creation or a clone whose task the login sees is ruled out.
 func (r *Reader) PossibleRestores(ctx context.Context, l *Listing) ([]Guest, error) {

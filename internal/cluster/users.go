@@ -118,16 +118,42 @@ func (x *useIndex) add(use Use) {
 // UsesOf is what one guest uses. The lock is part of the key, as a clone or restore fills the config before it lifts that.
 func UsesOf(g Guest) Fact[[]Use] {
 	return Fact[[]Use]{"uses " + g.Path() + " " + g.Lock, AboutGuest(g.VMID), func(ctx context.Context, r *Reader) ([]Use, error) {
-		config, err := r.readConfigWherever(ctx, g)
-		g.Name = config.GuestName()
-		var uses []Use
-		for _, key := range idem.Keys(config.Current, config.Pending) {
-			for _, id := range VolumesNamed(key, config.Current[key]+","+config.Pending[key]) {
-				uses = append(uses, Use{g, key, id})
-			}
+		uses, err := r.readUses(ctx, g)
+		if pve.KindOf(err) != pve.NotFound {
+			return uses, err
 		}
-		return uses, err
+		// It has moved or gone since it was listed.
+		resources, err := ReadResources(ctx, r.Client)
+		if err != nil {
+			return nil, err
+		}
+		if moved, ok := resources.Guest(g.VMID); ok && moved.Node != g.Node {
+			return r.readUses(ctx, moved)
+		}
+		return nil, nil
 	}}
+}
+
+func (r *Reader) readUses(ctx context.Context, g Guest) ([]Use, error) {
+	config, err := ReadConfig(ctx, r.Client, g)
+	if err != nil {
+		return nil, err
+	}
+	g.Name = config.GuestName()
+	var uses []Use
+	for _, key := range idem.Keys(config.Current, config.Pending) {
+		for _, id := range VolumesNamed(key, config.Current[key]+","+config.Pending[key]) {
+			uses = append(uses, Use{g, key, id})
+		}
+	}
+	if g.Type != LXC {
+		return uses, nil
+	}
+	lines, err := RawLinesOf(&Found{Guest: g, Config: config}, "").Read(ctx, r)
+	for _, path := range lines.mountedPaths() {
+		uses = append(uses, Use{g, mountEntry, path})
+	}
+	return uses, err
 }
 
 // VolumesNamed returns the volume IDs and paths in a config value, once each.
@@ -149,20 +175,4 @@ func VolumesNamed(key, value string) []pve.VolumeID {
 		}
 	}
 	return ids
-}
-
-// readConfigWherever follows a guest that has moved since it was listed. One that is gone has an empty config.
-func (r *Reader) readConfigWherever(ctx context.Context, g Guest) (Config, error) {
-	config, err := ReadConfig(ctx, r.Client, g)
-	if pve.KindOf(err) != pve.NotFound {
-		return config, err
-	}
-	resources, err := ReadResources(ctx, r.Client)
-	if err != nil {
-		return config, err
-	}
-	if moved, ok := resources.Guest(g.VMID); ok && moved.Node != g.Node {
-		return ReadConfig(ctx, r.Client, moved)
-	}
-	return config, nil
 }

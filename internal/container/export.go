@@ -12,7 +12,4 @@ func completeExport(e *guest.Export) {
 	}
 	e.UnsetIfAbsent("hostname", "swap")
 	e.Todo["ostemplate"] = "the template to create it from, which PVE does not record"
-	if e.Guest.Current["lxc"] != "" {
-		e.Todo["lxc"] = "the raw lxc.* lines of its config, which the API cannot write"
-	}
 }

@@ -19,9 +19,10 @@ var Kind = guest.NewKind(guest.Kind{
 	Name: "container", SampleSlot: "mp0", CompleteExport: completeExport,
 	Schema: task.Schema{Traits: &traits, Config: task.WithStates(configOptions), VolumeOptions: volume.Mounts, Foreign: foreignOptions},
 	Rules: plan.Rules{
-		Aspects:  []plan.Aspect{pool.Aspect{}, firewall.Aspect{}, ha.Aspect{}},
+		Aspects:  []plan.Aspect{pool.Aspect{}, rawLines{}, firewall.Aspect{}, ha.Aspect{}},
 		Complete: nameInterface, Hot: hot, Review: review, RootOnly: rootOnlyFeatures, Needs: needs,
 		CreateFrom: "ostemplate", BeforeCreate: beforeCreate, WaitsForCreation: waitsForCreation, CreationDefaults: creationDefaults,
+		BeforeRestore: beforeRestore,
 	},
 })
 
@@ -32,7 +33,7 @@ var examples string
 var Module = Kind.Module(module.Module{
 	Summary: "Manage a Proxmox VE container",
 	Description: []string{
-		"Creates, clones, changes, starts, stops, migrates or removes one LXC container, found by name or VMID on any node.",
+		"Creates, clones, restores, changes, starts, stops, migrates or removes one LXC container, found by name or VMID on any node.",
 		"Only the options that the task names are managed, also inside a property string. A second run changes nothing, " +
 			"and no container or volume is ever recreated or shrunk to match.",
 		"A new container is unprivileged unless the task says otherwise.",

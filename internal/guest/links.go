@@ -114,6 +114,13 @@ func (t *boundTask) addReferences(links *module.Links, g *model.State) {
 			}
 		}
 	}
+	if archive := pve.VolumeID(t.Restore.Str("archive")); archive.Valid() {
+		refer(g != nil, module.File(archive))
+		// A backup of the task's own VMID comes after it, since it needs the guest.
+		if original := cluster.BackedUpVMID(archive); g == nil && !links.Removes && original != 0 && original != t.VMID {
+			refer(false, module.GuestByVMID(original).With(module.Backups, ""))
+		}
+	}
 	for _, slot := range idem.Keys(t.Volumes) {
 		w := t.Volumes[slot]
 		has := w.State != volume.Present || g != nil && g.Latest(slot) != ""

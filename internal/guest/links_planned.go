@@ -34,7 +34,7 @@ func (t *boundTask) plannedLinks(o *exec.Observation) *module.Links {
 	}
 	// A clone can wait for a task's changes, or precede the loss of a volume. A task with both would be in a cycle with it.
 	losesVolume := slices.Contains(links.TakesAway, own[0].With(module.Volumes, ""))
-	builds := o.Steps.HasAction(model.ActionCreate, model.ActionClone, model.ActionUpdate, model.ActionGrow,
+	builds := o.Steps.HasAction(model.ActionCreate, model.ActionClone, model.ActionRestore, model.ActionUpdate, model.ActionGrow,
 		model.ActionMove, model.ActionTake, model.ActionMigrate, model.ActionTemplate)
 	if !losesVolume || builds && t.Slot == "" {
 		links.Provides = append(links.Provides, module.Parts(own, module.Config)...)

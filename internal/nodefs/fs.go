@@ -26,7 +26,7 @@ type machine interface {
 
 	open(name string) (io.ReadCloser, error)
 	create(name string) (io.WriteCloser, error)
-	run(ctx context.Context, script Script, stdin io.Reader, stdout, stderr io.Writer) error
+	run(ctx context.Context, command string, stdin io.Reader, stdout, stderr io.Writer) error
 }
 
 // FS is a node's file system. Its errors name the option to check, and wrap fs.ErrNotExist and the like.

@@ -55,7 +55,7 @@ func TestAScriptTakesItsDataAsText(t *testing.T) {
 
 func TestALockKeepsOtherWritersOut(t *testing.T) {
 	for where, files := range bothWays(t) {
-		name := filepath.Join(t.TempDir(), "lxc", `it's $a.lock`)
+		name := filepath.Join(t.TempDir(), `it's $a.lock`)
 		other, failure := flock.New(name), errors.New("from do")
 		require.ErrorIs(t, files.WithLock(t.Context(), name, time.Second, func() error {
 			locked, err := other.TryLock()
@@ -69,14 +69,14 @@ func TestALockKeepsOtherWritersOut(t *testing.T) {
 		require.True(t, locked, where)
 		require.ErrorIs(t, files.WithLock(t.Context(), name, 20*time.Millisecond, func() error { return failure }), ErrBusy, where)
 		require.NoError(t, other.Close())
-		require.ErrorContains(t, files.WithLock(t.Context(), name+"/in/a/file", 0, func() error { return failure }), "mkdir", where)
+		require.ErrorContains(t, files.WithLock(t.Context(), name+"/in/a/file", 0, func() error { return failure }), "cannot open lock file", where)
 	}
 }
 
 func TestAnAccountWithoutAShellTakesNoLock(t *testing.T) {
 	files := logIn(t, loginTo(t, "ForceCommand internal-sftp"))
 	err := files.WithLock(t.Context(), filepath.Join(t.TempDir(), "lock"), 0, func() error { return nil })
-	require.ErrorContains(t, err, "a login with a shell")
+	require.ErrorContains(t, err, "login with a shell")
 }
 
 func TestANodeConnectsAnewAfterABreak(t *testing.T) {

@@ -140,7 +140,7 @@ func (m *remoteMachine) create(name string) (io.WriteCloser, error) {
 	return pipelinedFile{file}, err
 }
 
-func (m *remoteMachine) run(ctx context.Context, script Script, stdin io.Reader, stdout, stderr io.Writer) error {
+func (m *remoteMachine) run(ctx context.Context, command string, stdin io.Reader, stdout, stderr io.Writer) error {
 	session, err := m.shell.NewSession()
 	if err != nil {
 		return err
@@ -148,8 +148,7 @@ func (m *remoteMachine) run(ctx context.Context, script Script, stdin io.Reader,
 	defer session.Close()
 	defer context.AfterFunc(ctx, func() { _ = session.Close() })()
 	session.Stdin, session.Stdout, session.Stderr = stdin, stdout, stderr
-	// The user's own shell need not be an sh.
-	err = session.Run("/bin/sh -c '" + strings.ReplaceAll(string(script), "'", `'\''`) + "'")
+	err = session.Run(command)
 	return cmp.Or(context.Cause(ctx), err)
 }
 

@@ -24,6 +24,8 @@ func (d *decoder) named(o *Option, path string, raw any) Values {
 		case d.full() || d.RunOn(path, key):
 		case err != nil:
 			d.Addf(Join(path, clip(key)), "%v", err)
+		case entries[key] == nil && o.Entry.Type.Blank: // where "" is a value, YAML's null may be meant as that
+			d.Addf(Join(path, name), `has no value; write "" for an empty one, or leave the key out`)
 		case entries[key] == nil:
 		case spelt[name] != "":
 			d.Addf(Join(path, name), "is given twice, as %s and as %s; keep one", spelt[name], key)

@@ -71,6 +71,9 @@ func (s *Secrets) search(o *option.Option, raw any, secret bool) {
 				}
 				s.search(field, value, secret || field.Secret)
 			} else { // a slot, a key of `extra`, or a misspelt name
+				if o.Entry != nil && o.Entry.Type.Secrets != nil {
+					s.likely = append(s.likely, o.Entry.Type.Secrets(o.Entry, value)...)
+				}
 				name = strings.ToLower(name)
 				s.search(o, value, secret || strings.Contains(name, "passw") || strings.Contains(name, "secret"))
 			}

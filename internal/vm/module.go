@@ -30,6 +30,7 @@ var Kind = guest.NewKind(guest.Kind{
 		ImpliedVolume: cloudInitDrive,
 		StaysPlugged:  bootsFrom, SideEffects: bootSideEffect, LaterKeys: laterKeys,
 		BeforeCreate: beforeCreate, CreationDefaults: creationDefaults,
+		BeforeRestore: beforeRestore,
 	},
 })
 
@@ -45,7 +46,7 @@ var examples string
 var Module = Kind.Module(module.Module{
 	Summary: "Manage a Proxmox VE virtual machine",
 	Description: []string{
-		"Creates, clones, changes, starts, stops, migrates or removes one QEMU virtual machine, found by name or VMID on any node.",
+		"Creates, clones, restores, changes, starts, stops, migrates or removes one QEMU virtual machine, found by name or VMID on any node.",
 		"Only the options that the task names are managed, also inside a property string. A second run changes nothing, " +
 			"and no VM or disk is ever recreated or shrunk to match.",
 		"A change that a running VM cannot take on is written and returned in `pending`; `allow: [restart]` applies it at once.",

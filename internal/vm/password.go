@@ -72,8 +72,8 @@ func passwordEdit(b *plan.Builder, s *task.Setting) (plan.Edit, bool) {
 				return plan.Edit{}, false
 			}
 		}
-		// Where it cannot be read it is set once: on a new clone, that means over the source's.
-		inherited := b.History().HasAction(model.ActionClone) && !b.History().Write(passwordKey)
+		// Where it cannot be read it is set once: on a new clone or restored VM, that means over the original's.
+		inherited := b.History().HasAction(model.ActionClone, model.ActionRestore) && !b.History().Write(passwordKey)
 		isSurelyHashed := needsPlain && becomesWindows(b)
 		if stored == "" && !inherited && !isSurelyHashed {
 			b.Warn("cloud_init.password is set but cannot be read, so a new one would go unnoticed; grant VM.Config.Cloudinit on the VM to compare it")

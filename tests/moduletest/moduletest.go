@@ -121,7 +121,7 @@ func (c *Cluster) Do(method, path string, params ...string) any {
 
 // Writes returns the writes since the last task began, as "PUT qemu/100/resize disk=scsi0 size=8G".
 // Digests, which are random, are left out, and so is /nodes/pve1/. So is the download by which
-// the file module has PVE hash a stored file, which writes nothing.
+// the file module has PVE hash a stored file, which writes nothing. A config that was replaced by SSH comes last, as "SSH lxc/100.conf".
 func (c *Cluster) Writes() []string {
 	var writes []string
 	for _, r := range c.Requests() {
@@ -135,6 +135,11 @@ func (c *Cluster) Writes() []string {
 			}
 		}
 		writes = append(writes, strings.Join(words, " "))
+	}
+	for _, r := range c.SSHRequests() {
+		if name, isConfig := strings.CutPrefix(r.Path, "/etc/pve/nodes/"); isConfig && r.Operation == "Rename" {
+			writes = append(writes, "SSH "+strings.TrimPrefix(name, "pve1/"))
+		}
 	}
 	return writes
 }

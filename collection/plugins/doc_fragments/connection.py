@@ -73,7 +73,7 @@ options:
     type: str
   ssh_host:
     description:
-      - Where to reach the node by SSH, for snippets. By default api_host if that is the node, else the node's address.
+      - Where to reach the node by SSH, for snippets and raw lxc lines. By default api_host if that is the node, else the node's address.
       - 'Environment: C(PROXMOX_SSH_HOST).'
     type: str
   ssh_key_file:
@@ -99,7 +99,7 @@ options:
     default: 22
   ssh_user:
     description:
-      - The SSH user, who must be able to write the storage's snippets folder.
+      - The SSH user, who must be able to write the storage's snippets folder, and be root for raw lxc lines.
       - 'Environment: C(PROXMOX_SSH_USER).'
     type: str
     default: root

@@ -10,7 +10,7 @@ DOCUMENTATION = r"""
 module: container
 short_description: Manage a Proxmox VE container
 description:
-  - Creates, clones, changes, starts, stops, migrates or removes one LXC container, found by name or VMID on any node.
+  - Creates, clones, restores, changes, starts, stops, migrates or removes one LXC container, found by name or VMID on any node.
   - Only the options that the task names are managed, also inside a property string. A second run changes nothing, and no container or volume is ever recreated or shrunk to match.
   - A new container is unprivileged unless the task says otherwise.
 author:
@@ -354,6 +354,10 @@ options:
       - An executable snippet that the node runs as the guest starts and stops.
       - Needs a root@pam login.
     type: str
+  lxc:
+    description:
+      - 'Raw lxc.* lines by key, with or without C(lxc.): one value, or a list of them in order. C([]) removes a key, and other keys stay. They are written on the node by SSH, and act from the next start.'
+    type: dict
   memory:
     description:
       - The container's memory, such as C(2G); a bare number is MiB.
@@ -628,6 +632,26 @@ options:
     type: list
     elements: str
     choices: [mounts, networks, dev]
+  restore:
+    description:
+      - Make a new guest from a backup. All other options are applied before its first start. A guest that exists is never overwritten.
+      - 'Create-only: never compared afterwards.'
+    type: dict
+    suboptions:
+      archive:
+        description:
+          - The backup's volume ID, as the backup module returns it in C(volume).
+          - A value without a key is this one.
+        type: str
+        required: true
+      storage:
+        description:
+          - Where the volumes go; by default each to the storage that it was on.
+        type: str
+      unique:
+        description:
+          - Give the guest new MAC addresses, and a VM a new UUID, as a copy beside its original needs.
+        type: bool
   rootfs:
     description:
       - The root volume. A new container needs its storage and size.
@@ -863,6 +887,13 @@ ip_addresses:
   type: list
   sample:
     - 192.0.2.10
+lxc:
+  description: If the task names C(lxc), the values of all raw lines, by key without C(lxc.).
+  returned: always
+  type: dict
+  sample:
+    cgroup2.devices.allow:
+      - c 226:128 rwm
 mounts:
   description: 'By slot, unusedN included: the volume, storage, size and size_bytes, and the options.'
   returned: always
@@ -943,11 +974,17 @@ OPTIONS: dict[str, Any] = {
         "storage": {},
         "snapname": {},
     }},
+    "restore": {"options": {
+        "archive": {},
+        "storage": {},
+        "unique": {},
+    }},
     "migrate": {"options": {
         "enabled": {},
         "target_storage": {},
     }},
     "pool": {},
+    "lxc": {},
     "firewall": {"options": {
         "enable": {},
         "policy_in": {"choices": ["ACCEPT", "DROP", "REJECT"]},

@@ -10,7 +10,7 @@ DOCUMENTATION = r"""
 module: vm
 short_description: Manage a Proxmox VE virtual machine
 description:
-  - Creates, clones, changes, starts, stops, migrates or removes one QEMU virtual machine, found by name or VMID on any node.
+  - Creates, clones, restores, changes, starts, stops, migrates or removes one QEMU virtual machine, found by name or VMID on any node.
   - Only the options that the task names are managed, also inside a property string. A second run changes nothing, and no VM or disk is ever recreated or shrunk to match.
   - 'A change that a running VM cannot take on is written and returned in C(pending); C(allow: [restart]) applies it at once.'
 author:
@@ -1257,6 +1257,26 @@ options:
       - Let the guest reboot; if false, it stops instead.
       - 'PVE''s default: C(true).'
     type: bool
+  restore:
+    description:
+      - Make a new guest from a backup. All other options are applied before its first start. A guest that exists is never overwritten.
+      - 'Create-only: never compared afterwards.'
+    type: dict
+    suboptions:
+      archive:
+        description:
+          - The backup's volume ID, as the backup module returns it in C(volume).
+          - A value without a key is this one.
+        type: str
+        required: true
+      storage:
+        description:
+          - Where the volumes go; by default each to the storage that it was on.
+        type: str
+      unique:
+        description:
+          - Give the guest new MAC addresses, and a VM a new UUID, as a copy beside its original needs.
+        type: bool
   rng0:
     description:
       - A source of randomness for the guest.
@@ -1737,6 +1757,11 @@ OPTIONS: dict[str, Any] = {
         "storage": {},
         "snapname": {},
         "format": {"choices": ["raw", "qcow2", "vmdk"]},
+    }},
+    "restore": {"options": {
+        "archive": {},
+        "storage": {},
+        "unique": {},
     }},
     "migrate": {"options": {
         "enabled": {},

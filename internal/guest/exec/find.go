@@ -21,6 +21,7 @@ type finder struct {
 
 	vmids           map[int]vmidStatus
 	awaitedRestores bool
+	awaitedStub     bool
 
 	destruction *attempt // our last attempt to destroy the guest
 	destroyed   bool     // PVE has confirmed that it is gone
@@ -45,6 +46,11 @@ func (f *finder) find(ctx context.Context) (found *cluster.Found, freeVMID int, 
 		result, err := locate(ctx)
 		if err != nil {
 			return nil, 0, err
+		}
+		if waited, err := f.awaitStub(ctx, result.Guest); err != nil {
+			return nil, 0, err
+		} else if waited {
+			continue
 		}
 		if result.Guest != nil {
 			pinned := result.Guest.Guest

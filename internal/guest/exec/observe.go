@@ -61,6 +61,7 @@ func (r *run) planFrom(ctx context.Context, found *cluster.Found, freeVMID int, 
 	err := r.reader.Answer(ctx, o.Answers, func() { o.Plan = plan.Make(in) })
 	if err == nil {
 		r.checkPrivileges(ctx, o)
+		r.checkNodeLogin(ctx, o)
 	}
 	return o, err
 }

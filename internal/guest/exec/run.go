@@ -77,6 +77,7 @@ func Run(ctx context.Context, env *module.Env, t *task.Task, rules *plan.Rules) 
 		err = withUnwritable(err, t)
 	case err != nil:
 		r.noteLeftovers(converged.Steps)
+		r.removeStub(ctx, err)
 		out.Steps = append(out.Steps, r.undoTemporary(ctx)...)
 	case !t.Args.Bool("wait_for_ip") || t.State == task.Absent || converged.Live.Guest == nil:
 	case env.Check && len(out.Steps) > 0 || !converged.Live.Guest.Exists() || !converged.Live.Guest.IsUp():

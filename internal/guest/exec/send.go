@@ -45,6 +45,9 @@ func subjectsOf(op *model.Op) []cluster.Subject {
 
 // try sends a step's requests, once each, and waits until the step has taken effect.
 func (r *run) try(ctx context.Context, a *attempt) error {
+	if len(a.RawEdits) > 0 {
+		return r.writeRawLines(ctx, a)
+	}
 	if a.Has(model.DestroyGuest) {
 		r.finder.destruction = a
 	}

@@ -56,7 +56,7 @@ func (f *finder) chooseVMID(ctx context.Context, result cluster.SearchResult) (i
 		other, inCluster := result.Resources.Guest(id)
 		switch {
 		case f.vmids[id] == passedOver:
-		case listed && g.Name == "" && g.Lock != "":
+		case listed && g.IsUnfinished():
 			return 0, f.awaitNameless(ctx, g)
 		case listed || inCluster && other.Type != f.task.Traits.Type:
 		case f.vmids[id] == 0:
@@ -120,7 +120,7 @@ func (f *finder) nextVMID(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	for _, g := range result.Listing.Named("") {
-		if g.Lock != "" && f.vmids[g.VMID] != passedOver {
+		if g.IsUnfinished() && f.vmids[g.VMID] != passedOver {
 			return 0, f.awaitNameless(ctx, g)
 		}
 	}

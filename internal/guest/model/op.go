@@ -14,6 +14,7 @@ type Action string
 const (
 	ActionCreate   Action = "create"
 	ActionClone    Action = "clone"
+	ActionRestore  Action = "restore"
 	ActionUpdate   Action = "update"
 	ActionGrow     Action = "grow"
 	ActionMove     Action = "move"
@@ -43,6 +44,8 @@ type Op struct {
 	Needs   []Need
 	Source  *cluster.Guest // another guest that the requests read or write, and whose lock can hold them up
 	Effects []Effect
+	// RawEdits are written to a container's config file on its node. A step with them has no Calls.
+	RawEdits []cluster.RawEdit
 
 	// These are filled in on the way into a plan.
 	Guest   cluster.Guest // as the step finds it

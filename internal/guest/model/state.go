@@ -27,6 +27,8 @@ type State struct {
 	Observed *cluster.Found
 	// CopiedFrom is the source of a clone that does not exist yet.
 	CopiedFrom *cluster.Found
+	// RestoredFrom is the backup of a guest that does not exist yet.
+	RestoredFrom *cluster.Archive
 	// Assumed says that a preview takes an earlier task to make the guest or its source, so the config is a guess.
 	Assumed bool
 }
@@ -54,6 +56,9 @@ func (s *State) Copy() *State {
 
 // Exists reports whether PVE has the guest already.
 func (s *State) Exists() bool { return s.Observed.Reading() != nil }
+
+// IsCopy reports whether the guest is still to be cloned or restored, and so starts with the config of another.
+func (s *State) IsCopy() bool { return s.CopiedFrom != nil || s.RestoredFrom != nil }
 
 func (s *State) IsTemplate() bool  { return s.Current["template"] == "1" }
 func (s *State) IsProtected() bool { return s.Current["protection"] == "1" }

@@ -15,7 +15,7 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// A Creation is the request that makes a guest, from nothing or as a clone, while it is put together.
+// A Creation is the request that makes a guest, from nothing, as a clone or from a backup, while it is put together.
 type Creation struct {
 	Params  pve.Params
 	Changes []idem.Change
@@ -40,8 +40,10 @@ func (b *Builder) planNew() {
 		b.assumeGuest()
 	case t.Clone != nil:
 		b.planClone(b.newCreation())
+	case t.Restore != nil:
+		b.planRestore(b.newCreation())
 	case from != "" && !t.Args.Has(from):
-		b.Missing(from, "there is no %s, and a new one needs `%s` or `clone`", t.Label(), from)
+		b.Missing(from, "there is no %s, and a new one needs `%s` or `clone` or `restore`", t.Label(), from)
 		b.assumeGuest()
 	default:
 		b.planCreate(b.newCreation())
@@ -85,7 +87,7 @@ func (b *Builder) assumeGuest() {
 	t, g := b.Task, b.draftGuest(b.Task.Node)
 	g.Assumed, g.Current[t.Traits.NameKey] = true, t.Name
 	for slot, w := range t.Volumes {
-		isSystemDisk := slot == "rootfs" || t.Clone != nil && slices.Contains([]string{"scsi0", "virtio0", "sata0", "ide0"}, slot)
+		isSystemDisk := slot == "rootfs" || (t.Clone != nil || t.Restore != nil) && slices.Contains([]string{"scsi0", "virtio0", "sata0", "ide0"}, slot)
 		isNew := w.Volume != "" || w.CD != "" || w.From != nil || w.TakeFrom != nil || w.ImportFrom != "" || w.CloudInit ||
 			w.Storage != "" && (w.Sized || volume.IsFirmware(slot)) && !isSystemDisk
 		if w.State == volume.Present && !isNew {

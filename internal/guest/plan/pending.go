@@ -92,5 +92,5 @@ func (b *Builder) pendingPaths() []string {
 		return []string{}
 	}
 	g := b.asRunning()
-	return b.Task.PendingPaths(g, g.PendingKeys())
+	return append(b.Task.PendingPaths(g, g.PendingKeys()), b.pendingRawKeys()...)
 }

@@ -78,6 +78,7 @@ func build(in Input, stopReason string) *Builder {
 		b.planNew()
 	default:
 		b.checkName()
+		b.checkNoStub()
 		b.checkReadable()
 	}
 	if b.checkUnwritable(); b.Guest() == nil || b.Err() != nil {

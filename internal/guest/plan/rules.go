@@ -45,6 +45,9 @@ type Rules struct {
 	CreateFrom string
 	// BeforeCreate checks a creation, and may add parameters to it.
 	BeforeCreate func(*Builder, *Creation)
+	// BeforeRestore completes the request that restores a guest, and turns the draft from the archive's config
+	// into the one that PVE makes of it. It must be set.
+	BeforeRestore func(*Builder, *Creation)
 	// WaitsForCreation reports whether an edit must be left to an update after the creation.
 	WaitsForCreation func(b *Builder, c *Creation, e Edit, all []Edit) bool
 	// FinishCreation may alter the request once the edits are in it.

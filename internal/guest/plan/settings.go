@@ -166,7 +166,7 @@ func (b *Builder) differingFields(s *task.Setting, before, after string) []strin
 
 func (b *Builder) settingChanges(s *task.Setting, before, after string) []idem.Change {
 	if s.Row.Fields == nil {
-		if g := b.Guest(); g.Exists() || g.CopiedFrom != nil {
+		if g := b.Guest(); g.Exists() || g.IsCopy() {
 			before = cmp.Or(before, s.Row.Implied)
 		}
 		return []idem.Change{s.Row.Change(s.Path, before, after)}

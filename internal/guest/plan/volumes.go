@@ -233,8 +233,8 @@ func (b *Builder) checkOccupant(w volume.Want, have volume.Volume) bool {
 			"use a free slot, or first give this one `state: detached`", w.Slot, have.ID)
 		return false
 	}
-	if w.ImportFrom != "" && b.Guest().CopiedFrom != nil {
-		b.Refuse(w.At("import_from"), "has no effect, as the clone brings its own %s; use a free slot, or leave out one of the two", w.Slot)
+	if w.ImportFrom != "" && b.Guest().IsCopy() {
+		b.Refuse(w.At("import_from"), "has no effect, as the clone or the backup brings its own %s; use a free slot, or leave out one of the two", w.Slot)
 	}
 	if size, ok := have.Size(); ok && w.PastedSize != 0 && volume.Rounded(size) != volume.Rounded(w.PastedSize) {
 		b.Refuse(w.At("size"), "says %s, but %s is %s; beside a volume ID a size is only checked, so to grow it give `size` alone",

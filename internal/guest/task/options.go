@@ -73,6 +73,8 @@ func (s *Schema) taskOptions() option.Table {
 		{Name: "create", Type: option.Bool, Default: "true", Doc: "Whether a missing guest is made. If false, the task fails instead."},
 		{Name: "clone", Type: option.Group, CreateOnly: true, Fields: s.cloneFields(),
 			Doc: "Make a new guest as a clone. All other options are applied before its first start."},
+		{Name: "restore", Type: option.Group, CreateOnly: true, Fields: restoreFields,
+			Doc: "Make a new guest from a backup. All other options are applied before its first start. A guest that exists is never overwritten."},
 		{Name: "migrate", Type: option.Group, Doc: "Move the guest to `node` if it is elsewhere: true, or a mapping.",
 			Fields: option.Table{
 				{Name: "enabled", Type: option.Bool, Bare: true, Default: "true", Doc: "Whether to move the guest."},
@@ -99,6 +101,14 @@ func (s *Schema) cloneFields() option.Table {
 	}, s.CloneOptions)
 }
 
+var restoreFields = option.Table{
+	{Name: "archive", Type: option.String, Bare: true, Required: true, Pattern: volume.StorageID + `:backup/.+`,
+		Form: "a backup's volume ID, such as local:backup/vzdump-qemu-100-2026_01_01-00_00_00.vma.zst or pbs:backup/vm/100/2026-01-01T00:00:00Z",
+		Doc:  "The backup's volume ID, as the backup module returns it in `volume`."},
+	storageRow("storage", "Where the volumes go; by default each to the storage that it was on."),
+	{Name: "unique", Type: option.Bool, Doc: "Give the guest new MAC addresses, and a VM a new UUID, as a copy beside its original needs."},
+}
+
 // Collections returns the names of the options that are keyed by slot.
 func (s *Schema) Collections() []string {
 	var names []string
@@ -120,12 +130,12 @@ var refused = option.Table{
 	{Name: "revert", Type: option.String, Refuse: "give the value that is in effect, and the pending one is dropped"},
 	{Name: "lock", Aliases: []string{"skiplock"}, Type: option.String, Refuse: "locks are PVE's own; clear a stale one with `qm unlock` or `pct unlock`"},
 	{Name: "digest", Type: option.String, Refuse: "every write already carries the digest that was read"},
-	{Name: "storage", Type: option.String, Refuse: "give `storage` in each volume, or in `clone`"},
+	{Name: "storage", Type: option.String, Refuse: "give `storage` in each volume, or in `clone` or `restore`"},
 	{Name: "cdrom", Type: option.String, Refuse: "use `disks: {ide2: {cdrom: ...}}`"},
 	{Name: "update", Type: option.String, Refuse: "a task always brings the guest up to date"},
 	{Name: "purge", Type: option.String, Refuse: "`state: absent` always purges"},
 	{Name: "newid", Type: option.String, Refuse: "`vmid` is the new guest's ID, and `clone.source` the source's"},
 	{Name: "target", Type: option.String, Refuse: "use `node`, with `migrate: true` to move a guest that exists"},
-	{Name: "archive", Type: option.String, Refuse: "backups are not restored by this module"},
+	{Name: "archive", Type: option.String, Refuse: "use `restore: {archive: ...}`"},
 	{Name: "net", Aliases: []string{"netif"}, Type: option.String, Refuse: "use `networks: {net0: ...}`"},
 }

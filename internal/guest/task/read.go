@@ -185,11 +185,14 @@ func (t *Task) checkCombinations(problems *option.Problems) {
 			problems.Addf("prune", "would remove every entry of %s, which this task leaves empty; list those to keep", name)
 		}
 	}
-	if t.Clone == nil {
-		return
+	if t.Clone != nil && t.Restore != nil {
+		problems.Addf("restore", "cannot stand beside `clone`, as each makes the guest; keep one of the two")
 	}
 	for _, key := range idem.Keys(t.Settings) {
-		if s := t.Settings[key]; s.Row.CreateOnly {
+		switch s := t.Settings[key]; {
+		case s.Row.CreateOnly && t.Restore != nil:
+			problems.Addf(s.Path, "has no effect on a restored guest, which gets its files from the backup; remove it or `restore`")
+		case s.Row.CreateOnly && t.Clone != nil:
 			problems.Addf(s.Path, "has no effect on a clone, which gets its files from its source; remove it or `clone`")
 		}
 	}

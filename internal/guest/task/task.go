@@ -26,6 +26,7 @@ type Task struct {
 
 	State    string
 	Clone    option.Values
+	Restore  option.Values
 	Settings map[string]*Setting    // by PVE's key
 	Volumes  map[string]volume.Want // by slot
 	Slot     string                 // the one slot of a `disk` task
@@ -49,8 +50,8 @@ type Setting struct {
 // NewTask returns a task that names no guest and no config key yet.
 func (s *Schema) NewTask(args option.Values) *Task {
 	return &Task{
-		Schema: s, Args: args, GuestOption: "name", Node: Known(args.Str("node")), State: args.Str("state"), Clone: args.Sub("clone"),
-		Settings: map[string]*Setting{}, Volumes: map[string]volume.Want{},
+		Schema: s, Args: args, GuestOption: "name", Node: Known(args.Str("node")), State: args.Str("state"),
+		Clone: args.Sub("clone"), Restore: args.Sub("restore"), Settings: map[string]*Setting{}, Volumes: map[string]volume.Want{},
 	}
 }
 

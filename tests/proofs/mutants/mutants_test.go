@@ -44,7 +44,7 @@ var mutants = []mutant{
 		old: "case f.task.NextVMID:", new: "case true:",
 		pkg: "forks", proof: "TestNoTwinWhenALowerVMIDComesFree", says: "the guests"},
 	{name: "pass over a guest in flight", file: "internal/guest/exec/vmid.go",
-		old: `case listed && g.Name == "" && g.Lock != "":`, new: "case false:",
+		old: "case listed && g.IsUnfinished():", new: "case false:",
 		pkg: "faults", proof: matrix + "2-container/killed-during", says: "after the rerun"},
 	{name: "plan from the plain config", file: "internal/cluster/config.go",
 		old: "config.Pending[row.Key] =", new: "config.Current[row.Key] =",

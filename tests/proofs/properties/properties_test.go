@@ -47,7 +47,7 @@ var floors = map[string]float64{
 	"writes, has a pending replacement": 0.5, "writes, is under HA": 0.5,
 	"writes, has an unknown key": 10, "writes, borrows a volume": 5, "writes, lends a volume": 3, "writes, has another type of storage": 15,
 	"edits an interface without naming its MAC": 5, "destroys a volume": 3, "leaves something pending": 3,
-	"step create": 1, "step clone": 1, "step update": 25, "step grow": 3, "step move": 1, "step take": 0.5, "step detach": 3,
+	"step create": 1, "step clone": 1, "step restore": 1, "step update": 25, "step grow": 3, "step move": 1, "step take": 0.5, "step detach": 3,
 	"step delete": 3, "step start": 2, "step stop": 1, "step restart": 1, "step migrate": 0.2,
 }
 

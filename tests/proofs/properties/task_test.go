@@ -66,6 +66,10 @@ func (w *world) drawTask() task {
 		how := pick(w, "how", map[string]any{}, map[string]any{"full": true}, map[string]any{"full": true, "storage": "nfs"})
 		how["source"] = "web"
 		t.vmid, t.identity = newID, map[string]any{"name": "new", "vmid": newID, "node": "pve1", "clone": how}
+	case w.chance(12, "a restore"):
+		how := pick(w, "how", map[string]any{}, map[string]any{"unique": true}, map[string]any{"storage": "nfs"})
+		how["archive"] = w.AddBackup(liveID, "local", 0, "")
+		t.vmid, t.identity = newID, map[string]any{"name": "new", "vmid": newID, "node": "pve1", "restore": how}
 	case w.nodes > 1:
 		t.identity["node"], t.identity["migrate"] = "pve2", true
 	case w.chance(32, "a template"):

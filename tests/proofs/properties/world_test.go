@@ -16,7 +16,7 @@ import (
 
 const (
 	liveID     = 100 // the guest that most tasks are about
-	newID      = 101 // the one that the others create or clone
+	newID      = 101 // the one that the others create, clone or restore
 	lenderID   = 200
 	borrowerID = 300
 	iso        = "local:iso/debian-12.iso"

@@ -1,0 +1,45 @@
+package forks_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestFiveRestoreOneGuest(t *testing.T) {
+	t.Parallel()
+	const vm, container = "vm: {name: base, vmid: 900, disks: {scsi0: {storage: local-lvm, size: 1G}}}", "container: {name: base, vmid: 900, " + newContainer + "}"
+	for name, tc := range map[string]struct{ original, task, storage, slot string }{
+		"a VM":                      {vm, "vm: {name: g", "local", "scsi0"},
+		"a VM by VMID":              {vm, "vm: {name: g, vmid: 100", "local", "scsi0"},
+		"a VM from a backup server": {vm, "vm: {name: g", "pbs", "scsi0"},
+		"a container":               {container, "container: {name: g", "local", "rootfs"},
+	} {
+		rounds(t, name, func(c *track) {
+			c.given(tc.original)
+			c.AddPBS("pbs")
+			c.WriteData(900, tc.slot, "saved")
+			c.race(numbered(5, fmt.Sprintf("%s, restore: '%s', state: started}", tc.task, c.AddBackup(900, tc.storage, 0, ""))))
+			c.holds(2, "g", "base")
+			require.Equal(c.T, "saved", c.ReadData(c.guest("g").VMID, tc.slot))
+			require.Equal(c.T, 1, c.guest("g").Starts)
+		})
+	}
+}
+
+func TestForksEditRawLinesBesideTheAPI(t *testing.T) {
+	t.Parallel()
+	rounds(t, "each its own key", func(c *track) {
+		c.inStep = false // a write by SSH is no request, so it would never arrive
+		c.given("container: {name: g, vmid: 100, " + newContainer + "}")
+		c.race(append(numbered(4, "container: {name: g, lxc: {net.#.type: empty}}"), numbered(4, "disk: {guest: g, slot: mp#, storage: nfs, size: 1G, path: /#}")...))
+		c.holds(5, "g")
+		require.ElementsMatch(c.T, []string{"lxc.net.1.type: empty", "lxc.net.2.type: empty", "lxc.net.3.type: empty", "lxc.net.4.type: empty"}, c.RawLines(100))
+	})
+	rounds(t, "all the same key", func(c *track) {
+		c.given("container: {name: g, vmid: 100, " + newContainer + "}")
+		c.race(numbered(5, "container: {name: g, lxc: {cap.drop: [mknod, sys_time]}}"))
+		require.Equal(c.T, []string{"lxc.cap.drop: mknod", "lxc.cap.drop: sys_time"}, c.RawLines(100))
+	})
+}
