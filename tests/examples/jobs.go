@@ -47,6 +47,7 @@ func Jobs() []Playbook {
 	})
 
 	upgrade := job("11-upgrade", 1)
+	drill := job("12-restore-drill", 1)
 
 	return []Playbook{
 		template, fleet, ownFleet, firstBoot, ownFirstBoot, ownFirstBoot.then("edited", scope{"time_zone": "Etc/GMT"}, nil),
@@ -56,6 +57,7 @@ func Jobs() []Playbook {
 		small, large, large.then("restart", scope{"hazards": []any{"restart"}}, nil),
 		serve, drain, drain.then("retire", scope{"stage": "retire"}, nil),
 		upgrade, upgrade.then("clean-up", scope{"stage": "clean_up"}, nil),
+		drill, drill.then("clean-up", scope{"stage": "clean_up"}, nil), job("14-id-map-and-gpu", 1),
 	}
 }
 

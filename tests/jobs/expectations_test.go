@@ -184,6 +184,28 @@ var expectations = map[string]expectation{
 		writes: lines{"DELETE lxc/N/snapshot/before-13"}, guests: lines{"wiki on pve1, running: true, boots: 1"}, volumes: 1,
 		then: wikiHasSnapshots(),
 	},
+	"12-restore-drill": {
+		writes: lines{createVM, startVM, "POST vzdump", createVM, editVM, startVM}, guests: lines{up("shop", "pve1"), up("shop-drill", "pve1")}, volumes: 2,
+		configs: map[string]pairs{"shop": {"onboot": "1"}, "shop-drill": {"onboot": "0", "net0": "*,bridge=vmbr0,link_down=1", "scsi0": "local-lvm:*size=8G"}},
+		then: func(t *testing.T, c *moduletest.Cluster, _ snapshot, _ outcome) {
+			assert.NotContains(t, config(c, "shop-drill")["net0"], macAddress.FindString(config(c, "shop")["net0"]))
+			assert.Equal(t, c.ReadData(guest(c, "shop").VMID, "scsi0"), c.ReadData(guest(c, "shop-drill").VMID, "scsi0"))
+		},
+	},
+	"12-restore-drill/clean-up": {
+		writes: lines{"POST qemu/N/status/shutdown", "DELETE qemu/N"}, guests: lines{up("shop", "pve1")}, volumes: 1,
+	},
+	"14-id-map-and-gpu": {
+		writes: lines{createCT, startCT, "SSH lxc/N.conf"}, guests: lines{up("transcoder", "pve1")}, volumes: 1,
+		configs: map[string]pairs{"transcoder": {"unprivileged": "1"}}, diff: lines{"+ g 104 993 1"},
+		then: func(t *testing.T, c *moduletest.Cluster, _ snapshot, _ outcome) {
+			assert.Equal(t, lines{
+				"lxc.cgroup2.devices.allow: c 226:128 rwm",
+				"lxc.idmap: u 0 100000 65536", "lxc.idmap: g 0 100000 104", "lxc.idmap: g 104 993 1", "lxc.idmap: g 105 100105 65431",
+				"lxc.mount.entry: /dev/dri/renderD128 dev/dri/renderD128 none bind,optional,create=file",
+			}, c.RawLines(guest(c, "transcoder").VMID))
+		},
+	},
 }
 
 var macAddress = regexp.MustCompile(`([0-9A-F]{2}:){5}[0-9A-F]{2}`)

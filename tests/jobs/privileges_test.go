@@ -47,7 +47,7 @@ func roles(t *testing.T, version string) map[string]role {
 		}
 		all[job][row[2]] = strings.Fields(strings.ReplaceAll(row[3], "`", ""))
 	}
-	require.Len(t, all, 10, "every job but the one for root@pam")
+	require.Len(t, all, 12, "every job but the one for root@pam")
 	return all
 }
 
