@@ -99,7 +99,7 @@ func checkRemoval(args option.Values, problems *option.Problems) {
 		problems.Addf("volume", "is required with `state: absent`, to tell which backup is meant; a backup task returns it")
 	}
 	for _, name := range []string{"notes", "max_age", "force", "keep", "mode", "compress"} {
-		if args.Has(name) {
+		if args.Has(name) && (name != "force" || args.Bool(name)) {
 			problems.Addf(name, "has no effect with `state: absent`, which deletes just `volume`; remove it")
 		}
 	}

@@ -5,7 +5,6 @@ package disk
 import (
 	"context"
 	_ "embed"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -47,7 +46,7 @@ var Module = &module.Module{
 // A slotTask is the slot as each type of guest that has it would see it. Both have unusedN.
 type slotTask struct {
 	args  option.Values
-	kinds []*guest.Kind
+	kinds guest.Either
 	tasks []module.Task
 }
 
@@ -97,20 +96,11 @@ func (t *slotTask) Run(ctx context.Context, env *module.Env) (module.Result, err
 	if len(t.kinds) == 1 {
 		return t.tasks[0].Run(ctx, env)
 	}
-	var present []module.Task
-	for i, kind := range t.kinds {
-		exists, err := kind.Exists(ctx, env, t.args.Str("guest"), t.args.Str("node"))
-		if err != nil {
-			return module.Result{}, err
-		}
-		if exists {
-			present = append(present, t.tasks[i])
-		}
+	g, err := t.kinds.Identify(ctx, env, t.args)
+	if err != nil {
+		return module.Result{}, err
 	}
-	if len(present) > 1 {
-		return module.Result{}, fmt.Errorf("guest: both a VM and a container are called %s; give the VMID", t.args.Str("guest"))
-	}
-	return append(present, t.tasks[0])[0].Run(ctx, env)
+	return t.tasks[slices.IndexFunc(t.kinds, func(kind *guest.Kind) bool { return kind.Traits.Type == g.Type })].Run(ctx, env)
 }
 
 // Tolerate implements module.Tolerant.

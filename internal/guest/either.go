@@ -14,7 +14,7 @@ import (
 	"idem.pve/internal/option"
 )
 
-// Either is the kinds of guest that the option `guest` may name, in a module for a guest's snapshots or backups.
+// Either is the kinds of guest that the option `guest` may name.
 type Either []*Kind
 
 // Option is the row of `guest`.

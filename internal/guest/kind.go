@@ -90,10 +90,3 @@ func (t *boundTask) prediction(o *exec.Observation) *cluster.Prediction {
 	}
 	return cluster.PredictGuest(o.Found, guest, g.Config)
 }
-
-// Exists reports whether there is a guest of the kind with the given name or VMID.
-func (k *Kind) Exists(ctx context.Context, env *module.Env, ref, node string) (bool, error) {
-	name, vmid := cluster.ParseRef(ref)
-	result, err := env.Reader().Find(ctx, cluster.Search{Type: k.Traits.Type, Name: name, VMID: vmid, Node: node})
-	return result.Guest != nil, err
-}

@@ -71,9 +71,9 @@ func prepare(args option.Values) (module.Task, error) {
 		problems.Addf("name", "PVE keeps `current` for the guest as it is now; choose another name")
 	}
 	idle := map[string][]string{task.Absent: {"retain"}, rollback: {"description", "vmstate", "retain"}}
-	for _, option := range idle[state] {
-		if args.Has(option) {
-			problems.Addf(option, "has no effect with `state: %s`; remove it", state)
+	for _, given := range idle[state] {
+		if args.Has(given) && (given != "vmstate" || args.Bool(given)) {
+			problems.Addf(given, "has no effect with `state: %s`; remove it", state)
 		}
 	}
 	if prefix := task.Known(args.Sub("retain").Str("prefix")); task.Known(name) != "" && !strings.HasPrefix(name, prefix) {

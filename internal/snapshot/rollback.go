@@ -16,10 +16,14 @@ import (
 
 // planRollback goes back to the snapshot in one request, which also starts the guest again, so that no killed run leaves it down.
 func (p *planner) planRollback(b *plan.Builder) {
+	g := b.Guest()
 	if b.Done().Has(model.Rollback) {
+		// PVE starts the guest in a task of its own, and tells nobody if that fails. Our own try shows why.
+		if b.Done().Has(model.Start) && !g.IsUp() {
+			b.Start()
+		}
 		return
 	}
-	g := b.Guest()
 	snapshot, exists := p.listed.Find(p.name)
 	back := model.Effect{Kind: model.Rollback, Option: "state", Value: p.name, Config: g.Clone().Current} // as if it had just been taken
 	switch {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -161,7 +162,7 @@ func TestARollbackLeavesThePowerAsItIs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := cluster(t, pvesim.Options{}, tc.given...)
+			c := cluster(t, pvesim.Options{TaskTime: 100 * time.Millisecond}, tc.given...)
 			result := rollBack(c, "allow: [restart]", tc.write)
 			assert.Equal(t, tc.status, result.Text("status"))
 			assert.Equal(t, tc.status == "running", c.Guests()[0].Running)
@@ -223,6 +224,32 @@ func TestAFailedRollbackNamesTheLockThatItLeaves(t *testing.T) {
 	c.Intercept(func(pvesim.Request) pvesim.Fault { return pvesim.FailTask })
 	result := c.FailsCleanly(rollback("allow: [restart]"), "locked (rollback)", "qm unlock 100")
 	assert.Equal(t, "stopped", result.Text("status"))
+}
+
+func TestARollbackWhoseGuestDoesNotStartAgainFails(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, webVM, "start vm 100", "POST qemu/100/snapshot snapname=before")
+	c.SetSnapshotConfig(100, "before", "hostpci0", "mapping=gone")
+	result := c.Run(rollback("allow: [restart]"), false)
+	assert.Equal(t, lines{"rollback before"}, result.Steps())
+	assert.Regexp(t, "^start VM .*gone", result.Text("msg"))
+	assert.Equal(t, "stopped", result.Text("status"))
+}
+
+func TestAPreviewTakesWhatOnlyTheApplyCanKnow(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, webVM)
+	for text, step := range map[string]string{
+		"snapshot: {guest: ?, name: before}":                                  "snapshot before",
+		"snapshot: {guest: web, name: ?, retain: {prefix: auto-, keep: ?}}":   "snapshot ?",
+		"snapshot: {guest: web, name: ?, state: rollback}":                    "rollback ?",
+		"backup: {guest: ?, storage: local, notes: ?}":                        "backup",
+		"backup: {guest: web, storage: ?, max_age: ?, keep: ?, protected: ?}": "backup",
+		"backup: {guest: web, volume: ?, state: absent}":                      "delete",
+	} {
+		unknown := strings.NewReplacer("?", "(known after apply)")
+		assert.Equal(t, lines{unknown.Replace(step)}, c.Preview(task(unknown.Replace(text))).Steps(), text)
+	}
 }
 
 func TestASnapshotWaitsForABackupAndLeavesItsSnapshotAlone(t *testing.T) {

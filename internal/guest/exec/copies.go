@@ -31,7 +31,8 @@ func (r *run) tryOnCopy(ctx context.Context, a *attempt) error {
 		err = r.backUp(ctx, a)
 	case a.Has(model.Rollback):
 		if err = r.sendOnce(ctx, a, "rollback"); err == nil {
-			r.task.VMID = a.Guest.VMID // the guest may have another name now
+			r.task.VMID = a.Guest.VMID          // the guest may have another name now
+			err = r.awaitOwnTasks(ctx, a.Guest) // the start that follows
 		}
 	default:
 		if err = r.send(ctx, a, a.Calls[0]); err != nil {
@@ -119,9 +120,6 @@ func (r *run) handleCopyFailure(ctx context.Context, a *attempt, err error) erro
 				return fmt.Errorf("%w; %s", r.explain(a, err), now.LockedMessage())
 			}
 		}
-	}
-	if a.Has(model.Rollback) { // it may have failed only at the start that follows it, so it is not tried again
-		return r.explain(a, err)
 	}
 	return r.handleFailure(ctx, a, err, false)
 }

@@ -1,6 +1,9 @@
 package plan
 
-import "idem.pve/internal/guest/model"
+import (
+	"idem.pve/internal/cluster"
+	"idem.pve/internal/guest/model"
+)
 
 // What follows is for a planner that is Rules.Only.
 
@@ -10,7 +13,7 @@ func (b *Builder) RequireGuest() *model.State {
 	if b.Guest() == nil && !t.UnknownGuest {
 		b.Missing("guest", "there is no VM or container %s that this login may see; check the name and VM.Audit, or create it first", t.Args.Str("guest"))
 	}
-	if b.Guest() == nil && b.in.Preview {
+	if b.Guest() == nil && (b.in.Preview || t.UnknownGuest) {
 		b.assumeGuest()
 	}
 	return b.Guest()
@@ -21,4 +24,9 @@ func (b *Builder) RequireUnlocked() {
 	if g := b.Guest(); g.Lock != "" {
 		b.Missing(b.Task.GuestOption, "%s", g.LockedMessage())
 	}
+}
+
+// Start adds the step that starts the guest.
+func (b *Builder) Start() {
+	b.changePower(model.ActionStart, "start", cluster.Running, b.statusCall("start", nil), model.Effect{Kind: model.Start})
 }

@@ -19,7 +19,7 @@ func guardPendingChanges(g *Gate, op *model.Op) {
 		}
 		path := g.task.Path(key)
 		// A start or stop gets past a deletion that PVE cannot carry out, but a write fails half way.
-		if names := guest.BlockingSnapshots(key); len(names) > 0 && !op.Has(model.Start, model.Stop) {
+		if names := guest.BlockingSnapshots(key); len(names) > 0 && !op.Has(model.Start, model.Stop, model.TakeBackup) {
 			g.Refuse(path, "its deletion is pending, but the snapshot %s has the volume, so PVE fails every write to the stopped VM; "+
 				"list the slot to keep it, or delete the snapshot with idem.pve.snapshot", names[0])
 		}
