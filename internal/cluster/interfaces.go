@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 )
 
@@ -37,11 +36,12 @@ func (i Interface) addresses() []netip.Addr {
 		texts = append(texts, a.Address)
 	}
 	var addresses []netip.Addr
+	seen := map[netip.Addr]bool{} // an agent may report any number
 	for _, text := range texts {
 		text, _, _ = strings.Cut(text, "/")
 		// What follows a % is any text that the guest likes, and no routable address has it.
-		if address, err := netip.ParseAddr(text); err == nil && address.Zone() == "" && !slices.Contains(addresses, address) {
-			addresses = append(addresses, address)
+		if address, err := netip.ParseAddr(text); err == nil && address.Zone() == "" && !seen[address] {
+			addresses, seen[address] = append(addresses, address), true
 		}
 	}
 	return addresses

@@ -68,7 +68,7 @@ func Read[T any](ctx context.Context, s *Survey, filters option.Values, detail D
 		wanted = s.relocate(f, resources, missed, round == rounds)
 	}
 	slices.SortFunc(rows, func(a, b Row[T]) int { return a.VMID - b.VMID })
-	return rows, nil
+	return rows, context.Cause(ctx)
 }
 
 // checkFilter warns of a filter that no guest can match.

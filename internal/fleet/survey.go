@@ -12,6 +12,7 @@ import (
 
 	"idem.pve/internal/cluster"
 	"idem.pve/internal/module"
+	"idem.pve/internal/report"
 	"idem.pve/pkg/idem"
 	"idem.pve/pkg/pve"
 )
@@ -63,7 +64,7 @@ func (s *Survey) Warnings() []string {
 		if guests := s.warnings[text]; len(guests) > 0 {
 			text = enumerate(guests) + ": " + text
 		}
-		lines = append(lines, text)
+		lines = append(lines, report.Printable(text)) // it may quote a guest's agent
 	}
 	return lines
 }

@@ -70,8 +70,8 @@ func (r *reader) describe(ctx context.Context, g *cluster.Found) (Info, error) {
 		case Config:
 			value = kind.ConfigOf(g)
 		case Addresses:
-			var addresses []string
-			if addresses, err = r.addresses(ctx, g); len(addresses) > 0 {
+			addresses := r.addresses(ctx, g)
+			if len(addresses) > 0 {
 				info.Address = addresses[0]
 			}
 			value = append([]string{}, addresses...)
@@ -89,19 +89,17 @@ func (r *reader) describe(ctx context.Context, g *cluster.Found) (Info, error) {
 }
 
 // addresses asks a running container's node, or a running VM's agent if it has one.
-func (r *reader) addresses(ctx context.Context, g *cluster.Found) ([]string, error) {
+// Any failure is only a warning, since whoever runs the agent could otherwise break the list of all guests.
+func (r *reader) addresses(ctx context.Context, g *cluster.Found) []string {
 	kind := kinds[g.Type]
 	if g.Status != cluster.Running || g.Type == cluster.QEMU && kind.Entry("agent", g.Current["agent"])["enabled"] != true {
-		return nil, nil
+		return nil
 	}
 	interfaces, err := r.Interfaces(ctx, g.Guest)
-	if fleet.IsFatal(ctx, err) {
-		return nil, err
-	}
 	if err != nil {
 		r.Warn("the addresses are not known: "+fleet.Cause(err), g.Guest)
 	}
-	return kind.Addresses(g, interfaces), nil
+	return kind.Addresses(g, interfaces)
 }
 
 // hide masks the login's secrets, and the credentials of any URL, in the texts of a value.

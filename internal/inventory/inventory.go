@@ -28,7 +28,10 @@ var Module = &module.Module{
 		guestinfo.Details,
 		{Name: "_expressions", Type: option.Verbatim, Hidden: true, Doc: "The text of compose, groups and keyed_groups."},
 	},
-	Returns: []module.Return{{Name: "hosts", Type: "list", Doc: "The hosts, each with `name`, `groups` and `vars`."}},
+	Returns: []module.Return{
+		{Name: "groups", Type: "list", Doc: "The groups that exist even if no host is in them."},
+		{Name: "hosts", Type: "list", Doc: "The hosts, each with `name`, `groups` and `vars`."},
+	},
 	Prepare: prepare,
 }
 
@@ -75,7 +78,7 @@ func (t task) Run(ctx context.Context, env *module.Env) (module.Result, error) {
 			hosts[i].Vars["ansible_host"] = g.Address
 		}
 	}
-	return module.Result{Warnings: warnings, Facts: map[string]any{"hosts": hosts}}, err
+	return module.Result{Warnings: warnings, Facts: map[string]any{"groups": fixedGroups, "hosts": hosts}}, err
 }
 
 var (
@@ -96,6 +99,8 @@ func hostName(g fleet.Guest, shared bool) string {
 	}
 	return g.Name
 }
+
+var fixedGroups = []string{prefix + "vms", prefix + "containers", prefix + "running"}
 
 func groups(g fleet.Guest) []string {
 	names := []string{g.Kind() + "s", "node_" + g.Node}

@@ -86,12 +86,13 @@ func TestTheInventoryTakesItsConnectionFromItsFile(t *testing.T) {
 
 		graph := strings.Join(strings.Fields(run(t, ansible, "ansible-inventory", "-i", source, "--graph").Output), " ")
 		assert.Contains(t, graph, "@pve_node_pve1: | |--web")
+		assert.Contains(t, graph, "@pve_containers:", "it exists, though it is empty")
 		assert.Contains(t, graph, "[WARNING]: VM far (101): cannot be read, because node pve2 is down")
 
-		writeFile(t, source, text+"detials: [config]\n")
+		writeFile(t, source, text+"detalis: [config]\n")
 		result, err := ansible.Run(t.Context(), "ansible-inventory", "-i", source, "--graph")
 		require.Error(t, err)
-		assert.Contains(t, strings.Join(strings.Fields(result.Output), " "), "detials: unknown option; did you mean details?")
+		assert.Contains(t, strings.Join(strings.Fields(result.Output), " "), "detalis: unknown option; did you mean details?")
 		assert.Contains(t, run(t, ansible, "ansible-doc", "-t", "inventory", "idem.pve.inventory").Output, "api_token_secret")
 	})
 }

@@ -76,6 +76,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
                 self._cache[key] = result
         for warning in result.get("warnings", ()):
             self.display.warning(warning)
+        for group in result["groups"]:
+            self.inventory.add_group(group)
         for host in result["hosts"]:
             self._add(host)
 
