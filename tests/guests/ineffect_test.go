@@ -3,6 +3,8 @@ package guests
 import (
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
@@ -62,4 +64,12 @@ func TestAMisspeltValueIsToldIfTheGuestCannotBeRead(t *testing.T) {
 	t.Parallel()
 	c := cluster(t, pvesim.Options{}, "vm 100")
 	c.Refused(task(`vm: {vmid: 100, bios: efi, api_token_secret: 00000000-0000-0000-0000-000000000000}`), false, "401", "bios: must be one of")
+}
+
+func TestAValueThatComesWithABackupIsNotRefused(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{})
+	withEuler(lines{"ct 900 ostemplate=local:vztmpl/" + eulerImage})(c)
+	c.Converge(task(`container: {vmid: 100, ostype: openeuler, restore: {archive: "` + c.AddBackup(900, "local", 0, "") + `", storage: local-lvm}}`))
+	assert.Equal(t, "openeuler", c.Config(100)["ostype"])
 }

@@ -43,7 +43,7 @@ func (b *Builder) settingEdits() []Edit {
 func (b *Builder) checkUnwritable() {
 	switch g := b.Guest(); {
 	case len(b.Done()) > 0: // it was checked before the first step
-	case b.in.Found != nil || g != nil && g.CopiedFrom != nil:
+	case b.in.Found != nil || g != nil && g.IsCopy():
 		b.RefuseAll(b.Task.CheckUnwritable(g))
 	default:
 		b.RefuseAll(b.Task.CheckUnwritable(nil))
