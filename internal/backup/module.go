@@ -36,13 +36,14 @@ var Module = &module.Module{
 			Doc: "`present` needs `guest` and `storage`. `absent` needs `volume`, and works also when the guest is gone."},
 		{Name: "storage", Type: option.String, Pattern: volume.StorageID, Form: "the name of a storage",
 			Doc: "The storage that has the backup or gets it, which may be a Proxmox Backup Server."},
-		{Name: "notes", Type: option.Text, Doc: "The backup's notes, by which a later run knows it."},
+		{Name: "notes", Key: "notes-template", Type: option.Text, Doc: "The backup's notes, by which a later run knows it."},
 		{Name: "max_age", Type: ageType, Doc: "How old a backup may be and still count, such as 90m, 24h, 7d or 1d12h."},
 		{Name: "force", Type: option.Bool, Doc: "Make a backup on every run."},
 		{Name: "protected", Type: option.Bool,
 			Doc: "Whether the backup is safe from pruning and deletion. With `state: absent`, only false lets a protected one go."},
 		{Name: "keep", Type: option.Int, Range: "1..",
-			Doc: "Once the backup exists, delete the guest's oldest unprotected backups with these `notes` (or with none, if none are given) until so many are left."},
+			Doc: "Once the backup exists, delete the guest's oldest unprotected backups with these `notes` until so many are left. " +
+				"Without `notes`, only backups that have none are counted and deleted."},
 		{Name: "mode", Type: option.String, CreateOnly: true, Enum: []string{"snapshot", "suspend", "stop"},
 			Doc: "How a running guest is held still; by default `snapshot`, which leaves it running. `stop` shuts it down and starts it again."},
 		{Name: "compress", Type: option.Choice, CreateOnly: true, Enum: []string{"zstd", "gzip", "lzo", "0"},
@@ -54,7 +55,7 @@ var Module = &module.Module{
 		guest.SteeringOption("allow", "The hazards to accept. `pending_deletes` lets PVE destroy a volume whose deletion is pending, "+
 			"as it does in `mode: stop` and for a stopped VM."),
 		{Name: "vmid", Aliases: []string{"name"}, Type: option.String, Refuse: "use `guest`, which takes a name or a VMID"},
-		{Name: "description", Aliases: []string{"notes_template"}, Type: option.String, Refuse: "use `notes`"},
+		{Name: "description", Type: option.String, Refuse: "use `notes`"},
 		{Name: "retention", Aliases: []string{"prune_backups", "maxfiles", "remove"}, Type: option.String, Refuse: "use `keep`"},
 	},
 	Returns: slices.Concat([]module.Return{

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"idem.pve/internal/cluster"
@@ -20,19 +18,17 @@ import (
 )
 
 // volumePattern is the ID of an archive, or of a backup on Proxmox Backup Server. Each has the guest's type and its VMID.
-const volumePattern = volume.StorageID + `:backup/(?:vzdump-(?P<type>qemu|lxc)-(?P<vmid>[1-9]\d{2,8})-[^/]+|(?P<pbsType>vm|ct)/(?P<pbsVMID>[1-9]\d{2,8})/[-\dT:]+Z)`
+const volumePattern = volume.StorageID + `:backup/(vzdump-(qemu|lxc)-[1-9]\d{2,8}-[^/]+|(vm|ct)/[1-9]\d{2,8}/[-\dT:]+Z)`
 
 func volumeIn(args option.Values) pve.VolumeID { return pve.VolumeID(args.Str("volume")) }
 
-// ownerOf returns the type and the VMID of the guest that a backup was made of, or 0 for an ID that is not known.
+// ownerOf returns the type and the VMID of the guest that a backup was made of. The VMID is 0 if only the apply can know the backup.
 func ownerOf(id pve.VolumeID) cluster.Guest {
-	syntax := regexp.MustCompile(volumePattern)
-	guestType, digits, _ := strings.Cut(syntax.ReplaceAllString(string(id), "$type$pbsType $vmid$pbsVMID"), " ")
-	vmid, _ := strconv.Atoi(digits)
-	if guestType == "lxc" || guestType == "ct" {
-		return cluster.Guest{Type: cluster.LXC, VMID: vmid}
+	owner := cluster.Guest{Type: cluster.QEMU, VMID: cluster.BackedUpVMID(id)}
+	if strings.HasPrefix(id.Name(), "backup/vzdump-lxc-") || strings.HasPrefix(id.Name(), "backup/ct/") {
+		owner.Type = cluster.LXC
 	}
-	return cluster.Guest{Type: cluster.QEMU, VMID: vmid}
+	return owner
 }
 
 // A removal is a task that deletes one backup. Backups outlive their guest and stay behind when it migrates, so it needs none.

@@ -2,15 +2,12 @@ package backup
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"idem.pve/internal/cluster"
 	"idem.pve/internal/guest/model"
-	"idem.pve/internal/guest/plan"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
 )
@@ -37,6 +34,11 @@ func (t request) Run(ctx context.Context, env *module.Env) (module.Result, error
 	p := &planner{args: t.args, now: time.Now()}
 	result, g, err := kinds.Run(ctx, env, t.args, p.plan)
 	result.Links = new(t.linksOf(g))
+	for _, step := range result.Steps {
+		for _, e := range (model.Ops{model.OpOf(step)}).Effects(model.DeleteBackup) {
+			result.Links.TakesAway = append(result.Links.TakesAway, module.File(e.Backup.Volume))
+		}
+	}
 	if err != nil && p.backup.Volume == option.Unknown {
 		p.backup = cluster.Backup{}
 	}
@@ -52,105 +54,4 @@ func facts(b cluster.Backup) map[string]any {
 		facts["time"] = b.Time.Format(time.RFC3339)
 	}
 	return facts
-}
-
-// A planner plans one run of a request.
-type planner struct {
-	args option.Values
-	now  time.Time // when the run began
-
-	backup cluster.Backup // the task's, as the last plan leaves it
-}
-
-func (p *planner) plan(b *plan.Builder) {
-	if p.backup = (cluster.Backup{}); b.RequireGuest() == nil {
-		return
-	}
-	all, ok := p.list(b)
-	if !ok {
-		return
-	}
-	switch made := b.Done().Effects(model.TakeBackup); {
-	case len(made) > 0:
-		isNew := func(one cluster.Backup) bool { return !slices.Contains(made[0].Earlier, one.Volume) }
-		if p.backup, ok = p.newest(b, all, isNew); !ok {
-			b.Refuse("storage", "PVE reports success, but %s lists no new backup of %s with these notes; see the task's log", p.args.Str("storage"), b.Guest().Guest)
-			return
-		}
-	case p.args.Bool("force") || p.args.Str("force") == option.Unknown:
-		p.backup = p.take(b, all)
-	default:
-		if p.backup, ok = p.newest(b, all, p.isFresh); !ok {
-			p.backup = p.take(b, all)
-		}
-	}
-	if p.args.Has("protected") && p.args.Str("protected") != option.Unknown {
-		p.backup = protect(b, p.backup, all, p.args.Bool("protected"))
-	}
-	p.prune(b, all)
-}
-
-// list returns the guest's backups on the storage, oldest first.
-func (p *planner) list(b *plan.Builder) ([]cluster.Backup, bool) {
-	g, id := b.Guest(), p.args.Str("storage")
-	if g.Assumed || g.VMID == 0 || id == option.Unknown {
-		return nil, true
-	}
-	backups, err := cluster.BackupsOf(g.Guest, id).Ask(b.Answers)
-	if errors.Is(err, cluster.ErrUnanswered) || err != nil && !checkStorage(b, id) { // which says more than PVE's refusal
-		return nil, false
-	}
-	// Proxmox Backup Server lists a backup while it is being written, and PVE then gives its size as 1.
-	return slices.DeleteFunc(slices.Clone(backups), func(one cluster.Backup) bool { return one.Size == 1 }), b.Require("storage", err)
-}
-
-// newest returns the newest backup that passes a test and has the task's notes, if it gives any.
-func (p *planner) newest(b *plan.Builder, all []cluster.Backup, test func(cluster.Backup) bool) (cluster.Backup, bool) {
-	for _, one := range slices.Backward(all) {
-		if test(one) && (!p.args.Has("notes") || p.hasNotes(b, one)) {
-			return one, true
-		}
-	}
-	return cluster.Backup{}, false
-}
-
-func (p *planner) isFresh(one cluster.Backup) bool {
-	return !p.args.Has("max_age") || p.now.Unix()-one.Time.Unix() <= int64(p.args.Int("max_age"))
-}
-
-// hasNotes reports whether a backup's notes are the task's. The list has only their first line, so a match there is read in full.
-func (p *planner) hasNotes(b *plan.Builder, one cluster.Backup) bool {
-	want := notesIn(p.args)
-	if first, _, _ := strings.Cut(want, "\n"); strings.TrimSpace(first) != strings.TrimSpace(one.Notes) {
-		return false
-	}
-	notes, err := cluster.NotesOf(b.Guest().Node, one.Volume).Ask(b.Answers)
-	switch {
-	case errors.Is(err, cluster.ErrUnanswered): // so that a search asks for no more than it needs
-		return true
-	case err != nil: // a rival may have just deleted it
-		b.Warn("the notes of %s cannot be read, so it is passed over: %v", one.Volume, err)
-		return false
-	}
-	return strings.TrimSpace(option.Text.Canon(nil, notes)) == want
-}
-
-// prune deletes the oldest of the unprotected backups with the task's notes, but never the task's own.
-func (p *planner) prune(b *plan.Builder, all []cluster.Backup) {
-	keep := p.args.Int("keep")
-	if keep == 0 {
-		return
-	}
-	others := slices.DeleteFunc(slices.Clone(all), func(one cluster.Backup) bool { return one.Protected || one.Volume == p.backup.Volume })
-	// Without `notes` the task's own may have those of a backup job, and then it is not one of this series.
-	if !p.backup.Protected && (p.args.Has("notes") || p.backup.Notes == "") {
-		keep--
-	}
-	if len(others) <= keep {
-		return
-	}
-	others = slices.DeleteFunc(others, func(one cluster.Backup) bool { return !p.hasNotes(b, one) })
-	for _, one := range others[:max(0, len(others)-keep)] {
-		remove(b, "keep", one)
-	}
 }

@@ -14,10 +14,12 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"idem.pve/internal/backup"
 	"idem.pve/internal/cli"
 	"idem.pve/internal/container"
 	"idem.pve/internal/disk"
 	"idem.pve/internal/file"
+	"idem.pve/internal/snapshot"
 	"idem.pve/internal/vm"
 	"idem.pve/pkg/idem"
 	"idem.pve/tests/pvesim"
@@ -25,9 +27,11 @@ import (
 
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
-		"idem-pve": func() { os.Exit(cli.Main("idem-pve", vm.Module, container.Module, disk.Module, file.Module)) },
-		"pve-vm":   func() { os.Exit(cli.Main("pve-vm", vm.Module)) },
-		"pve-file": func() { os.Exit(cli.Main("pve-file", file.Module)) },
+		"idem-pve":     func() { os.Exit(cli.Main("idem-pve", vm.Module, container.Module, disk.Module, file.Module)) },
+		"pve-vm":       func() { os.Exit(cli.Main("pve-vm", vm.Module)) },
+		"pve-snapshot": func() { os.Exit(cli.Main("pve-snapshot", snapshot.Module)) },
+		"pve-backup":   func() { os.Exit(cli.Main("pve-backup", backup.Module)) },
+		"pve-file":     func() { os.Exit(cli.Main("pve-file", file.Module)) },
 	})
 }
 

@@ -162,6 +162,17 @@ func rootOnNode(g *model.State, idMap []string) string {
 	return cmp.Or(ids["u"], "0") + ":" + cmp.Or(ids["g"], "0")
 }
 
+// RawChanges describes how one set of raw lines differs from another, key by key and with secrets hidden.
+func RawChanges(before, after cluster.RawLines) []idem.Change {
+	var changes []idem.Change
+	for _, key := range slices.Concat(before, after).Keys() {
+		if !slices.Equal(before.Values(key), after.Values(key)) {
+			changes = append(changes, rawChange(key, before.Values(key), after.Values(key)))
+		}
+	}
+	return changes
+}
+
 // rawChange shows a key's values one to a line. An empty value is shown as "", to tell it from no line at all.
 func rawChange(key string, before, after []string) idem.Change {
 	text := func(values []string) string {

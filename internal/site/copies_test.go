@@ -1,7 +1,9 @@
 package site_test
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -56,4 +58,17 @@ func TestTheSnapshotAndBackupOfANewGuestArePlanned(t *testing.T) {
 	require.Empty(t, failures)
 	assert.Equal(t, outline(applied), outline(plans))
 	assert.Len(t, c.Backups("local"), 1)
+}
+
+func TestARestoreWaitsForTheBackupEntryThatMayNotPruneItsArchive(t *testing.T) {
+	c := story{given: []string{old}}.cluster(t)
+	restore := "vm: {name: drill, vmid: 102, restore: {archive: '" + c.AddBackup(101, "local", 48*time.Hour, "daily") + "', unique: true}}"
+	const daily = "backup: {guest: old, storage: local, notes: daily, max_age: 1d, "
+	_, failures := converge(c, []string{restore, daily + "keep: 1}"})
+	assert.Contains(t, failures, "takes away what another refers to")
+	assert.Empty(t, c.Writes())
+
+	_, failures = converge(c, []string{restore, daily + "keep: 2}"})
+	require.Empty(t, failures)
+	assert.Regexp(t, "^"+dump+".*\n"+create, strings.Join(c.Writes(), "\n"))
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"idem.pve/internal/cluster"
+	"idem.pve/internal/container"
 	"idem.pve/internal/guest/model"
 	"idem.pve/internal/guest/plan"
 	"idem.pve/internal/guest/task"
@@ -22,10 +24,22 @@ func rollbackChanges(b *plan.Builder, back model.Effect) []idem.Change {
 			changes = append(changes, keyChanges(b.Task, key, before.Current[key], after.Current[key])...)
 		}
 	}
+	if before.Type == cluster.LXC {
+		changes = append(changes, rawChanges(b, back.Value)...)
+	}
 	for _, path := range b.Task.PendingPaths(before, before.PendingKeys()) {
 		changes = append(changes, idem.Change{Path: path, Before: "(a pending change)", After: "(dropped)"})
 	}
 	return changes
+}
+
+func rawChanges(b *plan.Builder, snapshot string) []idem.Change {
+	before, err := cluster.RawLinesOf(b.Guest().Observed, "").Ask(b.Answers)
+	after, snapshotErr := cluster.RawLinesOf(b.Guest().Observed, snapshot).Ask(b.Answers)
+	if !b.Require("name", cmp.Or(err, snapshotErr)) {
+		return nil
+	}
+	return container.RawChanges(before, after)
 }
 
 func keyChanges(t *task.Task, key, before, after string) []idem.Change {

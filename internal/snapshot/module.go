@@ -34,7 +34,7 @@ var Module = &module.Module{
 	},
 	Options: option.Table{
 		kinds.Option(true),
-		{Name: "name", Aliases: []string{"snapname"}, Type: option.String, Required: true,
+		{Name: "name", Key: "snapname", Type: option.String, Required: true,
 			Pattern: `[A-Za-z][A-Za-z0-9_-]{1,39}`, Form: "2 to 40 letters, digits, _ and -, and start with a letter",
 			Doc: "The snapshot's name. Letter case matters."},
 		{Name: "state", Type: option.String, Default: task.Present, Enum: []string{task.Present, task.Absent, rollback},

@@ -26,6 +26,7 @@ func (p *planner) planRollback(b *plan.Builder) {
 	}
 	snapshot, exists := p.listed.Find(p.name)
 	back := model.Effect{Kind: model.Rollback, Option: "state", Value: p.name, Config: g.Clone().Current} // as if it had just been taken
+	var changes []idem.Change
 	switch {
 	case exists:
 		var err error
@@ -33,6 +34,7 @@ func (p *planner) planRollback(b *plan.Builder) {
 			return
 		}
 		p.checkNewer(b, back.Config)
+		changes = rollbackChanges(b, back)
 	case !g.Assumed && task.Known(p.name) != "":
 		if b.Missing("name", "%s has no snapshot %s; it has [%s]", g.Guest, p.name, strings.Join(names(p.listed), ", ")); b.Err() != nil {
 			return
@@ -40,7 +42,7 @@ func (p *planner) planRollback(b *plan.Builder) {
 	}
 	b.RequireUnlocked()
 	op := model.Op{
-		Action: model.ActionRollback, Slot: p.name, Summary: "roll " + p.args.Str("guest") + " back to snapshot " + p.name, Changes: rollbackChanges(b, back),
+		Action: model.ActionRollback, Slot: p.name, Summary: "roll " + p.args.Str("guest") + " back to snapshot " + p.name, Changes: changes,
 		Calls: []pve.Call{{Method: http.MethodPost, Path: g.Path("snapshot", p.name, "rollback"), Params: pve.Params{}}},
 		Needs: []model.Need{{Option: "state", Privilege: "VM.Snapshot|VM.Snapshot.Rollback"}}, Effects: []model.Effect{back},
 	}

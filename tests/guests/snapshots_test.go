@@ -195,6 +195,15 @@ func TestARollbackMeetsTheGuards(t *testing.T) {
 	})
 }
 
+func TestARollbackShowsRawLinesAndHidesTheirSecrets(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, webContainer, `container: {name: web, lxc: {cap.drop: sys_time, environment: "TOKEN=old-secret"}}`,
+		"POST lxc/100/snapshot snapname=before", `container: {name: web, lxc: {cap.drop: [], environment: "TOKEN=new-secret", tty.max: "2"}}`)
+	diff := rollBack(c, "", "POST lxc/100/snapshot/before/rollback").Text("diff")
+	assert.Regexp(t, `(?s)~ lxc.environment.*- lxc.tty.max: 2 -> \(none\).*\+ lxc.cap.drop: sys_time`, diff)
+	assert.NotContains(t, diff, "-secret")
+}
+
 func TestARollbackMayRenameTheGuest(t *testing.T) {
 	t.Parallel()
 	c := cluster(t, pvesim.Options{}, "ct 100 hostname=old", "POST lxc/100/snapshot snapname=before", "PUT lxc/100/config hostname=web")

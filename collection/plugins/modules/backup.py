@@ -39,7 +39,7 @@ options:
     type: str
   keep:
     description:
-      - Once the backup exists, delete the guest's oldest unprotected backups with these C(notes) (or with none, if none are given) until so many are left.
+      - Once the backup exists, delete the guest's oldest unprotected backups with these C(notes) until so many are left. Without C(notes), only backups that have none are counted and deleted.
       - At least 1.
     type: int
   max_age:
@@ -60,6 +60,7 @@ options:
     description:
       - The backup's notes, by which a later run knows it.
     type: str
+    aliases: [notes-template]
   protected:
     description:
       - 'Whether the backup is safe from pruning and deletion. With C(state: absent), only false lets a protected one go.'
@@ -159,7 +160,7 @@ OPTIONS: dict[str, Any] = {
     "guest": {},
     "state": {"choices": ["present", "absent"]},
     "storage": {},
-    "notes": {},
+    "notes": {"aliases": ["notes-template"]},
     "max_age": {},
     "force": {"type": "bool"},
     "protected": {"type": "bool"},

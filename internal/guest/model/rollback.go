@@ -7,8 +7,8 @@ import (
 	"idem.pve/pkg/idem"
 )
 
-// snapshotOnlyKeys describe a snapshot or its saved memory, and are no part of the config that it holds.
-var snapshotOnlyKeys = []string{"digest", "parent", "snaptime", "snapstate", "vmstate", "runningcpu", "runningmachine", "running-nets-host-mtu"}
+// snapshotOnlyKeys are those of a snapshot that a State lacks. They describe it or its saved memory, or hold the raw lines.
+var snapshotOnlyKeys = []string{"lxc", "digest", "parent", "snaptime", "snapstate", "vmstate", "runningcpu", "runningmachine", "running-nets-host-mtu"}
 
 // outlivesRollback reports whether a key belongs to the guest, and not to one of its states.
 func outlivesRollback(key string) bool { return key == "description" || volume.IsUnused(key) }

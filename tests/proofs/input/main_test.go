@@ -131,5 +131,7 @@ var validTasks = map[string]map[string]any{
 	"vm":        {"name": "web", "cores": "2"},
 	"container": {"name": "app", "cores": "2"},
 	"disk":      {"guest": "web", "slot": "scsi0", "ssd": true},
+	"snapshot":  {"guest": "web", "name": "before"},
+	"backup":    {"guest": "web", "storage": "local", "notes": "before"},
 	"file":      {"storage": "local", "name": "a.iso", "content": "text"},
 }

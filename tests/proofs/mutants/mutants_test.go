@@ -26,7 +26,7 @@ type mutant struct {
 const (
 	edits  = "TestAnEditBetweenOurReadAndOurWriteIsKept/"
 	matrix = "TestAFaultAtEveryRequest/"
-	copies = "TestRandomSnapshotsAndBackupsKeepThePromises"
+	copies = "TestRandomSnapshotsAndBackupsKeepThePromises/"
 )
 
 var mutants = []mutant{
@@ -75,19 +75,19 @@ var mutants = []mutant{
 		pkg: "properties", proof: "TestRandomTasksKeepThePromises/container", says: `unnamed: net\d+ firewall went from "1" to ""`},
 	{name: "let vzdump prune", file: "internal/backup/steps.go",
 		old: "		checkRoom(b, storage, earlier, made.Protected, params)", new: `params["remove"] = "1"`,
-		pkg: "properties", proof: copies, says: "is gone"},
-	{name: "prune by the first line of the notes", file: "internal/backup/request.go",
+		pkg: "properties", proof: copies + "backup", says: "is gone"},
+	{name: "prune by the first line of the notes", file: "internal/backup/plan.go",
 		old: "return strings.TrimSpace(", new: "return true || strings.TrimSpace(",
-		pkg: "properties", proof: copies, says: "is gone|more than"},
+		pkg: "properties", proof: copies + "backup", says: "is gone|more than"},
 	{name: "thin snapshots outside the series", file: "internal/snapshot/plan.go",
 		old: "!strings.HasPrefix(s.Name, prefix) || ", new: "",
-		pkg: "properties", proof: copies, says: "should go: false"},
+		pkg: "properties", proof: copies + "snapshot", says: "should go: false"},
 	{name: "roll back a volume that others use", file: "internal/guest/model/effect.go",
 		old: "losses = rollbackLosses(e)", new: "",
-		pkg: "properties", proof: copies, says: "became"},
+		pkg: "properties", proof: copies + "rollback", says: "became"},
 	{name: "roll back a protected guest", file: "internal/guest/safety/data.go",
 		old: "if op.Has(model.Rollback) {", new: "if op.Has(model.Rollback) { return }; if false {",
-		pkg: "properties", proof: copies, says: "rolled back"},
+		pkg: "properties", proof: copies + "rollback", says: "rolled back"},
 	{name: "roll back again after a lost reply", file: "internal/guest/exec/copies.go",
 		old: "pve.KindOf(err) == pve.Uncertain && ctx.Err() == nil", new: "false",
 		pkg: "faults", proof: matrix + "roll-back", says: "how often guests have booted"},

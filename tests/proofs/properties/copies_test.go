@@ -18,71 +18,86 @@ import (
 // TestRandomSnapshotsAndBackupsKeepThePromises runs one task on a random guest that has random snapshots and backups.
 func TestRandomSnapshotsAndBackupsKeepThePromises(t *testing.T) {
 	t.Parallel()
-	rapid.Check(t, func(rt *rapid.T) {
-		w := &world{T: rt, nodes: 1, traits: map[string]bool{}}
-		w.kind = pick(w, "kind", virtualMachine, container)
-		sim, err := pvesim.Start(pvesim.Options{Version: pick(w, "version", "9.2", "8.4"), TimeScale: 0.001})
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer sim.Close()
-		w.Cluster = &moduletest.Cluster{Sim: sim, T: t, Login: sim.Env()}
-		w.populate()
-		if faults := w.holdCopyTask(w.drawCopyTask()); len(faults) > 0 {
-			rt.Fatalf("%s\n\nafter\n%s", strings.Join(faults, "\n"), strings.Join(w.history, "\n"))
-		}
-	})
+	for name, draw := range map[string]func(*world) moduletest.Task{
+		"snapshot": (*world).drawSnapshotTask, "rollback": (*world).drawRollbackTask, "backup": (*world).drawBackupTask,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			rapid.Check(t, func(rt *rapid.T) {
+				w := &world{T: rt, nodes: 1, traits: map[string]bool{}}
+				w.kind = pick(w, "kind", virtualMachine, container)
+				sim, err := pvesim.Start(pvesim.Options{Version: pick(w, "version", "9.2", "8.4"), TimeScale: 0.001})
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer sim.Close()
+				w.Cluster = &moduletest.Cluster{Sim: sim, T: t, Login: sim.Env()}
+				w.populate()
+				asked := draw(w)
+				asked.Args["guest"] = pick[any](w, "guest", "web", liveID)
+				if faults := w.holdCopyTask(asked); len(faults) > 0 {
+					rt.Fatalf("%s\n\nafter\n%s", strings.Join(faults, "\n"), strings.Join(w.history, "\n"))
+				}
+			})
+		})
+	}
 }
 
-var (
-	snapshotNames = []string{"old", "auto-1", "auto-2", "auto-3"}
-	backupNotes   = []string{"daily", "daily\nby hand", ""}
-)
+// maybe gives an option one of the values in most cases.
+func (w *world) maybe(args map[string]any, name string, values ...any) {
+	if !w.chance(4, "without "+name) {
+		args[name] = pick(w, name, values...)
+	}
+}
 
-// drawCopyTask gives the guest snapshots or backups, and returns a task that concerns them.
-func (w *world) drawCopyTask() moduletest.Task {
-	args := map[string]any{"guest": pick[any](w, "guest", "web", liveID)}
-	maybe := func(name string, values ...any) {
-		if w.chance(2, name) {
-			args[name] = pick(w, name, values...)
-		}
-	}
-	if w.chance(3, "a backup") {
-		w.Do("PUT", "/storage/local", "prune-backups=keep-last=1")
-		for day := range pick(w, "backups", 3, 0, 5) {
-			notes := pick(w, "their notes", backupNotes...)
-			id := w.AddBackup(pick(w, "whose", liveID, liveID, lenderID), "local", time.Duration(day*24+1)*time.Hour, notes)
-			if w.chance(4, "is protected") {
-				w.Do("PUT", "/nodes/pve1/storage/local/content/"+id, "protected=1")
-			}
-		}
-		w.history = append(w.history, fmt.Sprint(w.Backups("local")))
-		args["storage"], args["max_age"] = "local", pick(w, "max_age", "30m", "2d")
-		maybe("notes", backupNotes[0], backupNotes[1])
-		maybe("keep", 1, 2)
-		maybe("protected", true, false)
-		return moduletest.Task{Module: "backup", Args: args}
-	}
+var snapshotNames = []string{"old", "auto-1", "auto-2", "auto-3"}
+
+// takeSnapshots gives the guest some snapshots if it can have any, and edits it between them.
+func (w *world) takeSnapshots() {
 	if w.traits["has a snapshot"] { // that one was planted, also where a volume can have none
 		w.must("DELETE", liveID, "snapshot/old", props{"force": "1"})
 	}
 	for _, name := range snapshotNames {
-		if w.chance(2, name) && w.try("POST", liveID, "snapshot", props{"snapname": name}) == nil && w.chance(2, "edited since") {
+		if !w.chance(3, "without "+name) && w.try("POST", liveID, "snapshot", props{"snapname": name}) == nil && w.chance(2, "edited since") {
 			w.edit(nil)
 		}
 	}
-	args["name"], args["state"] = pick(w, "name", snapshotNames...), pick(w, "state", "rollback", "present", "absent")
-	switch {
-	case args["state"] == "rollback":
-		if taken := w.SnapshotNames(liveID); len(taken) > 0 {
-			args["name"] = pick(w, "target", taken...)
-		}
-		args["allow"] = pick(w, "allow", "restart,break_mounts,pending_deletes", "restart", "break_mounts")
-	case args["state"] == "present" && args["name"] != "old":
-		maybe("retain", map[string]any{"prefix": "auto-", "keep": 1}, map[string]any{"prefix": "auto-", "keep": 2})
-		maybe("description", "a", "two\nlines\n")
+}
+
+func (w *world) drawSnapshotTask() moduletest.Task {
+	w.takeSnapshots()
+	args := map[string]any{"name": pick(w, "name", snapshotNames[1:]...)}
+	if w.chance(4, "absent") {
+		args["state"] = "absent"
+	} else {
+		w.maybe(args, "retain", map[string]any{"prefix": "auto-", "keep": 1}, map[string]any{"prefix": "auto-", "keep": 2})
+		w.maybe(args, "description", "a", "two\nlines\n")
 	}
 	return moduletest.Task{Module: "snapshot", Args: args}
+}
+
+func (w *world) drawRollbackTask() moduletest.Task {
+	w.takeSnapshots()
+	args := map[string]any{"name": pick(w, "name", append(w.SnapshotNames(liveID), "old")...), "state": "rollback"}
+	w.maybe(args, "allow", "restart,break_mounts,pending_deletes", "restart", "break_mounts")
+	return moduletest.Task{Module: "snapshot", Args: args}
+}
+
+func (w *world) drawBackupTask() moduletest.Task {
+	const notes, longerNotes = "daily", "daily\nby hand"
+	w.Do("PUT", "/storage/local", "prune-backups=keep-last=1")
+	for day := range pick(w, "backups", 3, 0, 5) {
+		id := w.AddBackup(pick(w, "whose", liveID, liveID, lenderID), "local", time.Duration(day*24+1)*time.Hour, pick(w, "their notes", notes, longerNotes, ""))
+		if w.chance(4, "is protected") {
+			w.Do("PUT", "/nodes/pve1/storage/local/content/"+id, "protected=1")
+		}
+	}
+	w.history = append(w.history, fmt.Sprint(w.Backups("local")))
+	args := map[string]any{"storage": "local", "max_age": pick(w, "max_age", "30m", "2d")}
+	w.maybe(args, "notes", notes, longerNotes)
+	w.maybe(args, "keep", 1, 2)
+	w.maybe(args, "protected", false, true)
+	return moduletest.Task{Module: "backup", Args: args}
 }
 
 func (w *world) holdCopyTask(asked moduletest.Task) []string {
