@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -245,13 +246,16 @@ func TestASrcThatIsRewrittenDuringItsUploadReplacesNothing(t *testing.T) {
 	file, err := os.OpenFile(src, os.O_WRONLY, 0)
 	require.NoError(t, err)
 	defer file.Close()
+	rewrite := sync.OnceFunc(func() {
+		for _, offset := range []int64{0, size - 3} {
+			_, err := file.WriteAt([]byte("new"), offset)
+			assert.NoError(t, err)
+		}
+		assert.NoError(t, os.Chtimes(src, time.Time{}, before.ModTime()))
+	})
 	task := b.throughRelay(args{"src": src}, func(sent int) {
 		if sent > 1<<20 {
-			for _, offset := range []int64{0, size - 3} {
-				_, err := file.WriteAt([]byte("new"), offset)
-				assert.NoError(t, err)
-			}
-			assert.NoError(t, os.Chtimes(src, time.Time{}, before.ModTime()))
+			rewrite()
 		}
 	})
 	b.FailsCleanly(b.file(task), "changed while it was being read")
