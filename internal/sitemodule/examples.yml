@@ -1,4 +1,4 @@
-- name: Converge a template, its snippet and a clone, in any order
+- name: Converge a clone, its template and their files, in any order
   idem.pve.site:
     entries:
       - vm:
@@ -7,6 +7,7 @@
           clone: {source: base}
           cloud_init: {storage: local-lvm, user_data: "local:snippets/user.yml"}
       - file: {storage: local, content_type: snippets, src: user.yml}
+      - file: {storage: local, name: noble.qcow2, url: "{{ image_url }}"}
       - vm:
           name: base
           template: true

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -93,12 +94,17 @@ func TestExamplesRun(t *testing.T) {
 				}
 			}
 			tasks = append(tasks, map[string]any{"import_tasks": writeFile(t, filepath.Join(ansible.Dir, "examples.yml"), examples)})
+			writeFile(t, filepath.Join(ansible.Dir, "user.yml"), "#cloud-config\n")
+			sums := sha256Of(t, sim.FileURL("netinst.iso")) + "  netinst.iso\n"
+			mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, sums) }))
+			defer mirror.Close()
 			playbook := writeJSON(t, filepath.Join(ansible.Dir, "play.yml"), []map[string]any{{
 				"hosts": "localhost", "gather_facts": false, "tasks": tasks,
-				"vars": map[string]string{
-					"image_url":  sim.FileURL("cloud.qcow2"),
-					"iso_url":    sim.FileURL("netinst.iso"),
-					"iso_sha256": sha256Of(t, sim.FileURL("netinst.iso")),
+				"vars": map[string]any{
+					"image_url":      sim.FileURL("cloud.qcow2"),
+					"iso_url":        sim.FileURL("netinst.iso"),
+					"sha256sums_url": mirror.URL + "/SHA256SUMS",
+					"guests":         []any{map[string]any{"vm": map[string]any{"name": "db"}}},
 				},
 			}})
 

@@ -103,10 +103,11 @@ EXAMPLES = r"""
     notes: daily
     max_age: 24h
     keep: 3
+  register: daily
 
-- name: Delete an old backup
+- name: Delete a backup
   idem.pve.backup:
-    volume: local:backup/vzdump-qemu-100-2026_01_01-00_00_00.vma.zst
+    volume: "{{ daily.volume }}"
     state: absent
 """
 

@@ -33,7 +33,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Converge a template, its snippet and a clone, in any order
+- name: Converge a clone, its template and their files, in any order
   idem.pve.site:
     entries:
       - vm:
@@ -42,6 +42,7 @@ EXAMPLES = r"""
           clone: {source: base}
           cloud_init: {storage: local-lvm, user_data: "local:snippets/user.yml"}
       - file: {storage: local, content_type: snippets, src: user.yml}
+      - file: {storage: local, name: noble.qcow2, url: "{{ image_url }}"}
       - vm:
           name: base
           template: true
