@@ -22,6 +22,8 @@ type workload struct {
 	// run does the work once and checks the outcome. If usesUp is set, each run gets a new cluster.
 	run    func(ctx context.Context, l *lab, c *cluster, size int) (usage, error)
 	usesUp bool
+	// replans says that one guest is planned anew after each of its steps, so that only the requests can grow linearly.
+	replans bool
 }
 
 // grow measures workloads at both sizes. Those that leave a cluster usable share it, since a large one takes long to make.
@@ -61,7 +63,11 @@ func grow(workloads ...workload) func(context.Context, trial) ([]row, error) {
 			if _, err := interleave(t.rounds, contend(size, &small), contend(10*size, &large)); err != nil {
 				return nil, err
 			}
-			rows = append(rows, large.against(small, fmt.Sprintf(w.work, 10*size), fmt.Sprintf("with %d", size)))
+			r := large.against(small, fmt.Sprintf(w.work, 10*size), fmt.Sprintf("with %d", size))
+			if w.replans {
+				r.target, r.met = fmt.Sprintf("at most %dx the requests", mostGrowth), large.requests.over(small.requests).median() <= mostGrowth
+			}
+			rows = append(rows, r)
 		}
 		return rows, nil
 	}

@@ -35,7 +35,7 @@ var removalWorkloads = []workload{
 	{work: "Destroy one running VM among %d", size: 30, guests: asMany, usesUp: true, run: destroyOne},
 	{work: "`plan` of %d removals", size: 30, guests: asMany, run: onSite("plan", removed, "%d to change")},
 	{work: "`apply` of %d removals", size: 15, guests: asMany, usesUp: true, run: onSite("apply", removed, "%d changed")},
-	{work: "Grow %d mounts of a container", size: 20, guests: none, usesUp: true, run: growMounts},
+	{work: "Grow %d mounts of a container", size: 20, guests: none, usesUp: true, replans: true, run: growMounts},
 	{work: "Refuse a list of %d kB", size: 400, guests: none, run: refuseList},
 }
 

@@ -105,7 +105,14 @@ func (ops Ops) Write(key string) bool {
 
 // Affect reports whether one of the ops has an effect of a kind on a config key.
 func (ops Ops) Affect(kind Kind, key string) bool {
-	return slices.ContainsFunc(ops.Effects(kind), func(e Effect) bool { return e.Key == key })
+	for _, op := range ops {
+		for i := range op.Effects { // by index, since a plan asks this for every slot and an Effect is large
+			if op.Effects[i].Kind == kind && op.Effects[i].Key == key {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Effects returns the effects of one kind.
