@@ -54,6 +54,7 @@ func (w *witness) guests() (lines []string) {
 	for _, g := range guests {
 		label := g.Type + " " + g.Name
 		lines = append(lines, fmt.Sprintf("%s: on %s, running %t, in pool %q", label, g.Node, g.Running, pools[fmt.Sprint(g.VMID)]))
+		lines = append(lines, fmt.Sprintf("%s: in HA as %v, %q, with the firewall %v", label, w.HAResource(g.VMID), w.HAState(g.VMID), w.Firewall(g.VMID)))
 		for i, config := range []map[string]string{w.Config(g.VMID), w.Pending(g.VMID)} {
 			for _, key := range idem.Keys(config) {
 				place, value := label+" "+key, incidental.ReplaceAllString(config[key], "")

@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"errors"
+	"strconv"
 	"testing"
 	"time"
 
@@ -65,6 +66,13 @@ func subjects() (all []subject) {
 		drill("back-up-a-vm", vm+"}", "backup: {guest: g, storage: local, notes: daily, max_age: 1d, keep: 2}").withCopies(),
 		drill("back-up-a-container", container+", state: started}", "backup: {guest: g, storage: pbs, notes: daily, max_age: 1d, keep: 2}",
 			"backup: {guest: g, storage: pbs, notes: mine, protected: true}").withCopies(),
+		drill("edit-a-firewall", container+", firewall: {enable: true, aliases: {db: 192.0.2.5, old: 192.0.2.6}, ipsets: {admins: [db]}, rules: ["+
+			"{type: in, action: ACCEPT, source: old}, {type: in, action: ACCEPT, macro: SSH}, {type: out, action: DROP}]}}",
+			"container: {name: g, unset: [firewall.aliases.old], firewall: {policy_in: REJECT, aliases: {db: 192.0.2.7}, "+
+				"ipsets: {admins: [192.0.2.0/24, 198.51.100.0/24]}, rules: [{type: in, action: ACCEPT, macro: SSH}, {type: in, action: DROP}]}}"),
+		drill("edit-and-leave-HA", container+", state: started, ha: true}",
+			"container: {name: g, ha: {max_restart: 3}}", "container: {name: g, state: stopped, ha: false}"),
+		drill("recover-from-an-HA-error", vm+"}", "vm: {name: g, state: started}").inHAError(),
 		drill("remove-a-file", vm+"}", "file: {storage: local, node: pve1, name: debian-12.iso, state: absent}"),
 	)
 }
@@ -89,6 +97,21 @@ func (s subject) withCopies() subject {
 	return s
 }
 
+// inHAError has HA give up on starting the subject's guest.
+func (s subject) inHAError() subject {
+	plain := s.cluster
+	s.cluster = func(t testing.TB, options pvesim.Options) *moduletest.Cluster {
+		c := plain(t, options)
+		vmid := c.Guests()[0].VMID
+		c.FailHAStart(vmid, true)
+		c.Do("POST", "/cluster/ha/resources", "sid="+strconv.Itoa(vmid), "max_restart=0", "max_relocate=0")
+		c.Idle()
+		c.FailHAStart(vmid, false)
+		return c
+	}
+	return s
+}
+
 // drill is a subject on two nodes, which begins after the task given.
 func drill(name, given string, tasks ...string) subject {
 	return subject{
@@ -97,6 +120,7 @@ func drill(name, given string, tasks ...string) subject {
 			options.Nodes = 2
 			c := moduletest.New(t, options)
 			result := c.Run(moduletest.Parse(given), false)
+			c.Idle()
 			require.False(t, result.Failed(), result.Text("msg"))
 			return c
 		},

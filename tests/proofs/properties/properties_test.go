@@ -148,6 +148,7 @@ func (w *world) hold(asked task, plain, other moduletest.Task) []string {
 		o.fault("changed is %t, with the writes %q", result.Changed(), writes)
 	}
 	o.judge()
+	w.checkOutsideTheConfig(o)
 	if asked.state == "restarted" { // which restarts every time
 		plain.Args["state"] = "started"
 	}

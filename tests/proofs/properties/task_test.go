@@ -83,6 +83,12 @@ func (w *world) drawTask() task {
 	if w.kind.isVM() && w.chance(6, "a boot order") {
 		w.drawBootOrder(&t, live)
 	}
+	if w.chance(8, "HA") {
+		t.identity["ha"] = w.chance(2, "in HA") || !w.traits["is under HA"]
+	}
+	if w.chance(8, "a firewall") {
+		t.identity["firewall"] = map[string]any{"enable": true, "rules": []any{props{"type": "in", "action": "ACCEPT", "macro": "SSH"}}}
+	}
 	return t
 }
 
