@@ -92,6 +92,17 @@ func TestANewGuestsFirewall(t *testing.T) {
 	})
 }
 
+func TestARestoredGuestsFirewallStartsFromThatOfItsArchive(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, with(enabledWith(webRule), firewallTask("aliases: {db: 192.0.2.5}"), "backup: {guest: web, storage: local, notes: once}")...)
+	restore := task("vm: {name: copy, vmid: 101, restore: {archive: '" + c.Backups("local")[0].ID + "', unique: true}, " +
+		"firewall: {rules: [{type: in, action: ACCEPT, source: db}]}}")
+	assert.Contains(t, c.Preview(restore).Text("warnings"), "PVE does not show the one in an archive")
+	assert.Empty(t, c.Run(restore, false).Warnings())
+	assert.Equal(t, lines{"IN ACCEPT -source db"}, c.Firewall(101).Rules)
+	c.Settled(restore)
+}
+
 func TestFirewallRulesAreReachedByTheFewestEdits(t *testing.T) {
 	const ping = "{type: in, action: ACCEPT, macro: Ping}"
 	play(t, map[string]scenario{

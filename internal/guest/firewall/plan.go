@@ -26,6 +26,9 @@ func (Aspect) Plan(b *plan.Builder) {
 	if !b.Require("firewall", err) {
 		return
 	}
+	if b.Guest().RestoredFrom != nil && b.IsPreview() {
+		b.Warn("firewall: PVE does not show the one in an archive, so these steps assume that it has none; the apply starts from what it has")
+	}
 	p, steps := &planner{b, s, b.Task.Args.Sub("firewall")}, len(b.Planned())
 	if p.isEnabled() && (p.want.Str("enable") == "0" || b.Task.Unsets("firewall.enable")) {
 		p.planOptions()

@@ -115,6 +115,9 @@ func (p *planner) isListed(list, key, name string) bool {
 
 // checkReference checks that there is such an alias or IP set, if the word names one.
 func (p *planner) checkReference(path, word string) {
+	if g := p.Guest(); g.Assumed || g.RestoredFrom != nil { // it may come with names that we cannot see yet
+		return
+	}
 	ref, ok := parseReference(word)
 	_, hasAlias := p.aliases[ref.name]
 	_, hasSet := p.sets[ref.name]
@@ -128,9 +131,6 @@ func (p *planner) checkReference(path, word string) {
 
 // mayBeInDatacenter asks by way of the guest, which takes no privilege on the datacenter.
 func (p *planner) mayBeInDatacenter(ref reference) bool {
-	if p.Guest().Assumed {
-		return true
-	}
 	rows, err := ask[[]row](p.Answers, owner(p.Guest()), "refs")
 	return err != nil || slices.ContainsFunc(rows, func(r row) bool {
 		return r["scope"] != ownScope && (r["type"] == "ipset") == ref.isSet && strings.EqualFold(string(r["name"]), ref.name)

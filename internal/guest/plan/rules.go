@@ -107,6 +107,9 @@ type IdentifyingAspect interface {
 // Report sets the result of a ReportingAspect, to what the guest has after the plan's steps.
 func (b *Builder) Report(option string, value any) { b.results[option] = value }
 
+// IsPreview reports whether the plan is only shown.
+func (b *Builder) IsPreview() bool { return b.in.Preview }
+
 func (b *Builder) planBeforePower() {
 	for _, aspect := range b.in.Rules.Aspects {
 		if aspect, ok := aspect.(PowerAspect); ok {

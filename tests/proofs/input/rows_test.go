@@ -14,6 +14,9 @@ import (
 	"idem.pve/tests/moduletest"
 )
 
+// firstItem stands for the first item of a list in a path.
+const firstItem = "0"
+
 // walk visits each row that a user can give, with a slot that has it.
 func walk(table option.Table, path []string, visit func(path []string, o *option.Option)) {
 	for i := range table {
@@ -23,6 +26,9 @@ func walk(table option.Table, path []string, visit func(path []string, o *option
 			continue
 		}
 		visit(at, o)
+		if o.Type == option.Records {
+			at = append(slices.Clip(at), firstItem)
+		}
 		if o.Type != option.Slots {
 			walk(o.Fields, at, visit)
 			continue
@@ -42,7 +48,11 @@ func walk(table option.Table, path []string, visit func(path []string, o *option
 // taskWith returns the module's valid task with a value at a path.
 func taskWith(m *module.Module, path []string, value any) moduletest.Task {
 	for _, name := range slices.Backward(path[1:]) {
-		value = map[string]any{name: value}
+		if name == firstItem {
+			value = []any{value}
+		} else {
+			value = map[string]any{name: value}
+		}
 	}
 	return moduletest.Task{Module: m.Name, Args: with(validTasks[m.Name], map[string]any{path[0]: value})}
 }
