@@ -1,6 +1,6 @@
 ---
 # `stage: serve` makes the guests, or finds them wherever HA has put them. `stage: drain` moves them to the spare node,
-# and `stage: retire` destroys them. Put them under HA with `ha-manager add`; the tasks are the same either way.
+# and `stage: retire` destroys them. Put them under HA with `ha: true`; the tasks are the same either way.
 # The connection comes from the PROXMOX_* environment variables.
 - name: Run, move and retire guests in a cluster
   hosts: localhost

@@ -64,7 +64,7 @@ func TestIntegration(t *testing.T) {
 	require.NoError(t, err)
 	result, err := realansible.Integration(t.Context(), ansible, config)
 	require.NoError(t, err)
-	for _, target := range []string{"shared_volume", "container_mount", "vm_disks", "cloud_image", "disk_tasks", "upgrade_rollback"} {
+	for _, target := range []string{"shared_volume", "container_mount", "vm_disks", "cloud_image", "disk_tasks", "ha_firewall", "upgrade_rollback"} {
 		assert.Contains(t, result.Output, "Running "+target+" integration test role")
 	}
 	assert.Equal(t, before, everything(), "the targets left something behind, or touched what was not theirs")

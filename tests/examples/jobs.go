@@ -49,6 +49,9 @@ func Jobs() []Playbook {
 	upgrade := job("11-upgrade", 1)
 	drill := job("12-restore-drill", 1)
 
+	shop := job("13-web-server", 2)
+	shop.prepare = func(c *moduletest.Cluster) { c.Do("PUT", "/cluster/firewall/options", "enable=1") }
+
 	return []Playbook{
 		template, fleet, ownFleet, firstBoot, ownFirstBoot, ownFirstBoot.then("edited", scope{"time_zone": "Etc/GMT"}, nil),
 		kubernetes, kubernetes.then("grown", scope{"members": grownMembers}, plugCSIDisk),
@@ -58,6 +61,7 @@ func Jobs() []Playbook {
 		serve, drain, drain.then("retire", scope{"stage": "retire"}, nil),
 		upgrade, upgrade.then("clean-up", scope{"stage": "clean_up"}, nil),
 		drill, drill.then("clean-up", scope{"stage": "clean_up"}, nil), job("14-id-map-and-gpu", 1),
+		shop, shop.then("edited", scope{"admin_networks": []any{"198.51.100.0/24"}, "web_ports": []any{443}}, nil),
 	}
 }
 

@@ -197,6 +197,21 @@ func TestHAsErrorState(t *testing.T) {
 	})
 }
 
+func TestHANeedsOnlyTheRootPathAndTheFirewallOnlyTheGuest(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, filtered...)
+	small := c.AsToken("small", pairs{"/vms/100": "VM.Audit,VM.Config.Network"})
+	small.Converge(task(firewallTask("enable: true, rules: [" + sshRule + "]")))
+
+	c.Do("POST", "/access/roles", "roleid=ha", "privs=Sys.Audit")
+	c.Do("PUT", "/access/acl", "path=/", "roles=ha", "users=small@pve", "propagate=0")
+	both := task("vm: {name: web, ha: true, firewall: {rules: []}}")
+	small.Refused(both, false, "ha: needs Sys.Console on /")
+	c.Do("PUT", "/access/roles/ha", "privs=Sys.Audit,Sys.Console")
+	small.Converge(both)
+	assert.NotNil(t, c.HAResource(100))
+}
+
 func TestAStartThatHAGivesUpOnFailsAtOnce(t *testing.T) {
 	t.Parallel()
 	for name, text := range map[string]string{

@@ -175,6 +175,19 @@ var expectations = map[string]expectation{
 			assert.Empty(t, c.Do("GET", "/cluster/ha/resources"))
 		},
 	},
+	"13-web-server": {
+		writes: lines{
+			createCT, "POST lxc/N/firewall/aliases", "POST lxc/N/firewall/ipset", addAdmin, addAdmin, addRule, addRule, addRule,
+			"PUT lxc/N/firewall/options", "POST /cluster/ha/resources", startCT,
+		},
+		guests: lines{up("shop", "pve1")}, volumes: 1, diff: lines{"+ firewall.rules.0: in ACCEPT macro=SSH source=+admins", "ha: false -> true"},
+		then: shopLetsIn("80,443", "192.0.2.0/24", "2001:db8::/64"),
+	},
+	"13-web-server/edited": {
+		writes: lines{addAdmin, "PUT lxc/N/firewall/rules/1", "DELETE lxc/N/firewall/ipset/admins/2001:db8::/64", "DELETE lxc/N/firewall/ipset/admins/192.0.2.0/24"},
+		guests: lines{up("shop", "pve1")}, volumes: 1, diff: lines{"dport=80,443 # web -> in ACCEPT proto=tcp dport=443 # web"},
+		then: shopLetsIn("443", "198.51.100.0/24"),
+	},
 	"11-upgrade": {
 		writes: lines{createCT, startCT, "POST lxc/N/snapshot", editCT, editCT}, guests: lines{"wiki on pve1, running: true, boots: 1"}, volumes: 1,
 		configs: map[string]pairs{"wiki": {"memory": "2048", "tags": "release-13"}}, diff: lines{"+ snapshots.before-13: present"},

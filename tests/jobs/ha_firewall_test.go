@@ -9,14 +9,17 @@ import (
 	"idem.pve/tests/pvesim"
 )
 
-// shopLetsIn requires that HA runs the shop, whose firewall is on and has those admins and rules.
-func shopLetsIn(admins lines, rules ...string) func(*testing.T, *moduletest.Cluster, snapshot, outcome) {
+const addAdmin, addRule = "POST lxc/N/firewall/ipset/admins", "POST lxc/N/firewall/rules"
+
+// shopLetsIn requires that HA runs the shop, and that its firewall is open on those ports and to those admins.
+func shopLetsIn(ports string, admins ...string) func(*testing.T, *moduletest.Cluster, snapshot, outcome) {
 	return func(t *testing.T, c *moduletest.Cluster, _ snapshot, _ outcome) {
 		t.Helper()
 		vmid := guest(c, "shop").VMID
 		assert.Equal(t, pairs{"state": "started", "max_restart": "2", "comment": "the web shop"}, c.HAResource(vmid))
 		assert.Equal(t, pvesim.Firewall{
-			Options: pairs{"enable": "1"}, Aliases: pairs{"monitor": "192.0.2.9"}, IPSets: map[string]lines{"admins": admins}, Rules: rules,
+			Options: pairs{"enable": "1"}, Aliases: pairs{"monitor": "192.0.2.9"}, IPSets: map[string]lines{"admins": admins},
+			Rules: lines{"IN SSH(ACCEPT) -source +admins", "IN ACCEPT -p tcp -dport " + ports + " # web", "IN Ping(ACCEPT) -source monitor"},
 		}, c.Firewall(vmid))
 	}
 }

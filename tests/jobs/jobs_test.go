@@ -126,7 +126,7 @@ func TestOldReleasesAreToldWhichOneAJobNeeds(t *testing.T) {
 func TestEveryExampleIsPlayedAndHasARecipe(t *testing.T) {
 	files, err := filepath.Glob(filepath.Join(locate.Root(), "examples", "jobs", "*.yml"))
 	require.NoError(t, err)
-	require.Len(t, files, 13)
+	require.Len(t, files, 14)
 	recipes, err := os.ReadFile(filepath.Join(locate.Root(), "docs", "recipes.md"))
 	require.NoError(t, err)
 	for _, file := range files {

@@ -47,7 +47,7 @@ func roles(t *testing.T, version string) map[string]role {
 		}
 		all[job][row[2]] = strings.Fields(strings.ReplaceAll(row[3], "`", ""))
 	}
-	require.Len(t, all, 12, "every job but the one for root@pam")
+	require.Len(t, all, 13, "every job but the one for root@pam")
 	return all
 }
 
@@ -112,7 +112,7 @@ func TestEachPrivilegeIsNeeded(t *testing.T) {
 
 // blames are the options that a refusal must name, where the privilege alone settles that.
 var blames = pairs{
-	"Sys.Modify": "startup", "Mapping.Use": "hostpci.hostpci0", "Pool.Allocate": "pool", "VM.Clone": "clone", "VM.Migrate": "migrate",
+	"Sys.Console": "ha", "Sys.Modify": "startup", "Mapping.Use": "hostpci.hostpci0", "Pool.Allocate": "pool", "VM.Clone": "clone", "VM.Migrate": "migrate",
 	"VM.PowerMgmt": "state", "VM.GuestAgent.Audit": "wait_for_ip", "Datastore.Audit": "(storage|ostemplate)", "VM.Allocate": "(name|clone|pool)",
 }
 

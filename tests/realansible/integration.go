@@ -18,6 +18,7 @@ func IntegrationConfig(sim *Simulator) ([]byte, error) {
 		"pve_disk_storage":    "local-lvm",
 		"pve_qcow2_storage":   "nfs",
 		"pve_file_storage":    "local",
+		"pve_test_ha":         true,
 		"pve_bridge":          "vmbr0",
 		"pve_ostemplate":      "local:vztmpl/debian-12-standard_12.7-1_amd64.tar.zst",
 		"pve_cloud_image_url": sim.FileURL("cloud.qcow2"),

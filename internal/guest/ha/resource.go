@@ -49,11 +49,9 @@ var allResources = cluster.Fact[map[string]resource]{Key: resourcesPath, About: 
 		return all, err
 	}}
 
-// resourceOf returns a copy of the guest's resource as it was read.
+// resourceOf returns a copy of the guest's resource as it was read. It asks for a new guest too,
+// so that a login which may not read it is refused before the guest is made.
 func resourceOf(g *model.State) (resource, error) {
-	if !g.Exists() {
-		return nil, nil
-	}
 	all, err := allResources.Ask(g.Answers)
 	return maps.Clone(all[serviceID(g)]), err
 }
