@@ -92,7 +92,7 @@ func (s *Survey) relocate(f filter, resources *cluster.Resources, missed []Guest
 		case exists && !lastRound:
 			again = append(again, now)
 		case exists:
-			s.Warn("left out, because it kept moving while it was being read", g.Guest)
+			s.warnUnread(g, "it keeps moving")
 		case f.matches(g):
 			s.Warn("left out, because it was removed while it was being read", g.Guest)
 		}
@@ -192,7 +192,7 @@ func (row *Row[T]) describe(ctx context.Context, s *Survey, detail Detail[T]) er
 		s.giveUp(row.Node, "has stopped answering ("+Cause(err)+")")
 		s.warnIfDown(row.Guest)
 	default:
-		s.Warn("cannot be read: "+Cause(err), row.Guest.Guest)
+		s.warnUnread(row.Guest, "PVE answers: "+Cause(err))
 	}
 	return nil
 }

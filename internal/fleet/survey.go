@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"idem.pve/internal/cluster"
@@ -32,6 +33,8 @@ var errSilent = errors.New("no answer in time")
 type Survey struct {
 	Reader   *cluster.Reader
 	patience time.Duration // the user's api_timeout, or 0
+
+	incomplete atomic.Bool
 
 	mu       sync.Mutex
 	down     map[string]string          // by node, why it is not asked any more
@@ -81,11 +84,12 @@ func enumerate(guests []cluster.Guest) string {
 	return strings.Join(names, ", ")
 }
 
-// MissedNodes reports whether a node with guests that may match could not be read.
-func (s *Survey) MissedNodes() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.down) > 0
+// Incomplete reports whether a guest that may match could not be read.
+func (s *Survey) Incomplete() bool { return s.incomplete.Load() }
+
+func (s *Survey) warnUnread(g Guest, why string) {
+	s.incomplete.Store(true)
+	s.Warn("cannot be read, because "+why, g.Guest)
 }
 
 // giveUp keeps a node from being asked again, so that it costs one wait and not one for each guest.
@@ -101,7 +105,7 @@ func (s *Survey) warnIfDown(g Guest) bool {
 	why := s.down[g.Node]
 	s.mu.Unlock()
 	if why != "" {
-		s.Warn(fmt.Sprintf("cannot be read, because node %s %s", g.Node, why), g.Guest)
+		s.warnUnread(g, "node "+g.Node+" "+why)
 	}
 	return why != ""
 }

@@ -29,7 +29,7 @@ func (k *Kind) Export(ctx context.Context, env *module.Env, ref string, filters 
 		}
 		return k.exportFound(ctx, survey.Reader, options, g)
 	})
-	exported := module.Exported{Warnings: survey.Warnings(), MissedNodes: survey.MissedNodes()}
+	exported := module.Exported{Warnings: survey.Warnings(), Incomplete: survey.Incomplete()}
 	for _, row := range rows {
 		if row.Details.Args != nil {
 			exported.Specs = append(exported.Specs, row.Details)

@@ -77,9 +77,9 @@ type Spec struct {
 
 // Exported is the outcome of Module.Export.
 type Exported struct {
-	Specs       []Spec
-	Warnings    []string // name what is left out
-	MissedNodes bool     // some of that is on a node that could not be read
+	Specs      []Spec
+	Warnings   []string // name what is left out
+	Incomplete bool     // some of that could not be read, as on a node that is down
 }
 
 // AllOptions returns the module's options and those of the connection.

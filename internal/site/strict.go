@@ -72,7 +72,7 @@ func exportAll(ctx context.Context, all *connections, entries []Entry, modules [
 		env := c.env(module.Env{Args: entries[i].Args, Check: true})
 		for _, m := range modules {
 			live, err := m.Export(ctx, &env, "", nil)
-			if live.MissedNodes {
+			if live.Incomplete {
 				err = errors.New(strings.Join(live.Warnings, "; "))
 			}
 			if err != nil {

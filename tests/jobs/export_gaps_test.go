@@ -1,11 +1,14 @@
 package jobs
 
 import (
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
@@ -51,4 +54,20 @@ func TestExportPrintsWhatItCanReadAndWarnsOfTheRest(t *testing.T) {
 	assert.Contains(t, site, "ostype: openeuler")
 	plan, _ := idemPVE(t, c, site, "plan", "--exit-code", "-f", "-")
 	assert.Contains(t, plan, "0 to change, 3 unchanged")
+}
+
+func TestAStrictPlanDoesNotPassOverANodeThatIsDown(t *testing.T) {
+	t.Parallel()
+	c := moduletest.New(t, pvesim.Options{Nodes: 2})
+	c.Do("POST", "/nodes/pve2/qemu", "vmid=100")
+	c.SetNodeDown("pve2", true)
+	require.NoError(t, buildProgram())
+	cmd := exec.CommandContext(t.Context(), filepath.Join(shared, "idem-pve"), "plan", "--strict", "-f", "-")
+	cmd.Stdin = strings.NewReader("[]")
+	for name, value := range c.Login {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	output, err := cmd.CombinedOutput()
+	require.Error(t, err)
+	assert.Contains(t, string(output), "cannot tell what the site does not name: VM 100: cannot be read, because node pve2 is down")
 }
