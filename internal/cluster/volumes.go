@@ -22,7 +22,7 @@ func Volume(node string, id pve.VolumeID) Fact[VolumeInfo] {
 		info, err := get[struct{ Size, Path pve.Text }](ctx, r.Client, path, nil)
 		if IsRefusal(err) && pve.KindOf(err) != pve.Denied {
 			contents, _ := ContentsOf(node, id.Storage(), "").Read(ctx, r)
-			if _, listed := contents[withoutBase(id)]; listed {
+			if row, listed := contents[withoutBase(id)]; listed && row.Size != "0" { // PVE uses no empty file
 				return VolumeInfo{}, nil
 			}
 		}

@@ -57,7 +57,7 @@ func (e *Export) describeOwn(slot string, v volume.Volume, entry map[string]any)
 	if size == 0 || stored.Size-size >= volume.LargestUnit {
 		size = stored.Size
 	}
-	if size == 0 {
+	if size == 0 && (!v.IsUnlimited() || v.Format() != "subvol") {
 		e.leaveOutSizeless(slot, v, err)
 		return false
 	}
@@ -74,7 +74,7 @@ func (e *Export) describeBorrowed(slot string, v volume.Volume, entry map[string
 		entry["from"] = from
 		return true
 	}
-	if stored, err := cluster.Volume(e.Guest.Node, v.ID).Ask(e.Guest.Answers); stored.Size == 0 && pve.KindOf(err) != pve.Denied {
+	if _, err := cluster.Volume(e.Guest.Node, v.ID).Ask(e.Guest.Answers); err != nil && pve.KindOf(err) != pve.Denied {
 		e.leaveOutSizeless(slot, v, err)
 		return false
 	}

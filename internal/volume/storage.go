@@ -6,7 +6,7 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// PVE's API does not tell what follows, so it goes by a storage's type. A third party's type is in none of the lists.
+// PVE's API does not tell what follows, so it goes by a storage's type. A type that is not named gets the benefit of the doubt.
 var (
 	fileTypes    = []string{"dir", "nfs", "cifs", "glusterfs", "btrfs"}
 	rawTypes     = []string{"lvm", "lvmthin", "rbd"}
@@ -16,7 +16,7 @@ var (
 // KeepsFiles reports whether a type of storage is known to keep volumes as files in a folder.
 func KeepsFiles(storageType string) bool { return slices.Contains(fileTypes, storageType) }
 
-// MayKeepFiles is KeepsFiles, but gives a third party's type the benefit of the doubt.
+// MayKeepFiles is KeepsFiles, but also true of a type that is not known.
 func MayKeepFiles(storageType string) bool {
 	return KeepsFiles(storageType) || !HasBases(storageType) && !LacksBases(storageType)
 }
@@ -24,31 +24,40 @@ func MayKeepFiles(storageType string) bool {
 // HasBases reports whether a type of storage is known to turn a template's volumes into bases for linked clones.
 func HasBases(storageType string) bool { return slices.Contains(typesOfBases, storageType) }
 
-// LacksBases reports whether a type of storage is known not to.
-func LacksBases(storageType string) bool { return storageType == "lvm" }
+// LacksBases reports whether a type of storage is known to have no base volumes: thick LVM, and LINSTOR's plugin.
+func LacksBases(storageType string) bool { return storageType == "lvm" || storageType == "drbd" }
 
 // NeedsSize reports whether a type of storage is known to have no container volumes without a limit.
 func NeedsSize(storageType string) bool { return slices.Contains(rawTypes, storageType) }
 
+// TransfersAreKnown reports whether it is known which volumes a type of storage can send to another node, and take from one.
+func TransfersAreKnown(storageType string) bool {
+	return storageType == "zfspool" || KeepsFiles(storageType) || slices.Contains(rawTypes, storageType)
+}
+
 // MayTransfer reports whether PVE may be able to send a volume from one type of storage to another node's.
 // It converts nothing on the way, so both must have a kind of stream in common.
 func MayTransfer(fromType, toType, format string, hasSnapshots bool) bool {
-	sent, knowsSender := stream(fromType, format, hasSnapshots)
-	taken, knowsTaker := stream(toType, format, hasSnapshots)
-	return !knowsSender || sent != "" && (!knowsTaker || sent == taken)
+	if !TransfersAreKnown(fromType) {
+		return true
+	}
+	sent := stream(fromType, format, hasSnapshots)
+	return sent != "" && (!TransfersAreKnown(toType) || sent == stream(toType, format, hasSnapshots))
 }
 
 // stream returns the kind of stream in which a type of storage sends and takes a volume, or "" if it has none.
-func stream(storageType, format string, hasSnapshots bool) (kind string, known bool) {
+func stream(storageType, format string, hasSnapshots bool) string {
 	switch isImage := format == "qcow2" || format == "vmdk"; {
 	case storageType == "zfspool":
-		return "zfs", true
-	case storageType == "btrfs" && hasSnapshots && !isImage:
-		return "btrfs", true
-	case KeepsFiles(storageType) && (isImage || !hasSnapshots), slices.Contains(rawTypes, storageType) && format == "raw" && !hasSnapshots:
-		return format, true
+		return "zfs"
+	case isImage && KeepsFiles(storageType): // the file goes whole, with its snapshots inside
+		return format
+	case hasSnapshots && storageType == "btrfs":
+		return "btrfs"
+	case !hasSnapshots && (format == "raw" || KeepsFiles(storageType)):
+		return format
 	}
-	return "", KeepsFiles(storageType) || slices.Contains(rawTypes, storageType)
+	return ""
 }
 
 // LargestUnit is the most that a storage rounds a size up to: LVM's usual extent.

@@ -96,6 +96,12 @@ func (v Volume) Size() (pve.Size, bool) {
 	return size, err == nil
 }
 
+// IsUnlimited reports whether the config notes a size of 0, which for a container's volume means no limit.
+func (v Volume) IsUnlimited() bool {
+	size, noted := v.Size()
+	return noted && size == 0
+}
+
 // Format returns the volume's image format, or "" if only the apply can know it.
 func (v Volume) Format() string {
 	if v.IsFuture() {

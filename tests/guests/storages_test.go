@@ -96,11 +96,12 @@ func TestPVESaysWhichClonesItCanMake(t *testing.T) {
 	})
 }
 
-func TestTemplatesOnThickLVM(t *testing.T) {
+func TestTemplatesOnStorageWithoutBaseVolumes(t *testing.T) {
 	play(t, map[string]scenario{
 		"a container cannot be one": {
 			sim: on("lvm"), task: `container: {vmid: 100, ostemplate: $OS, rootfs: "local-lvm:1", template: true}`, refused: lines{"template", "local-lvm"},
 		},
+		"nor on LINSTOR": {sim: on("drbd"), given: lines{"ct 100"}, task: `container: {vmid: 100, cores: 2, template: true}`, refused: lines{"template", "local-lvm"}},
 		"a VM takes no new disk": {
 			sim: on("lvm"), given: lines{"vm 100", "POST qemu/100/template"}, task: `disk: {guest: 100, slot: scsi0, storage: local-lvm, size: 1}`,
 			refused: lines{"template", "local-lvm"},
@@ -227,5 +228,15 @@ func TestMediaThatPVEWouldNotWrite(t *testing.T) {
 		"without saying so":           {given: vm, setup: has(iso), task: pasted(iso)},
 		"takes no edit":               {given: vm, setup: has(iso + ",media=disk"), task: `disk: {guest: 100, slot: ide0, ssd: true}`, refused: lines{"only as a CD"}},
 		"a disk that is a CD already": {given: vm, setup: has(diskAsCD), task: pasted(diskAsCD)},
+	})
+}
+
+func TestAPendingVolumeGrowsOnceItIsInEffect(t *testing.T) {
+	play(t, map[string]scenario{
+		"beside an edit": {
+			given: lines{"ct 100 mp0=local-lvm:1,mp=/m", "start ct 100", "PUT lxc/100/config mp0=nfs:2,mp=/m"},
+			task:  `disk: {guest: 100, slot: mp0, size: 3G, backup: true, allow: [restart]}`, steps: lines{"stop", "update mp0", "grow mp0", "start"},
+			config: pairs{"mp0": "nfs:100/vm-100-disk-0.raw,mp=/m,backup=1,size=3G"},
+		},
 	})
 }

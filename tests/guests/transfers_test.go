@@ -15,6 +15,7 @@ const (
 	zfsEverywhere = "POST /storage storage=tank type=zfspool pool=tank content=images,rootdir"
 	zfsOnSecond   = "POST /storage storage=z2 type=zfspool pool=z2 content=images,rootdir nodes=pve2"
 	dirOnSecond   = "POST /storage storage=d2 type=dir path=/srv/d2 content=images,rootdir nodes=pve2"
+	dirEverywhere = "POST /storage storage=files type=dir path=/srv/files content=images,rootdir"
 	lvmOnFirst    = "PUT /storage/local-lvm nodes=pve1"
 )
 
@@ -120,7 +121,6 @@ func TestAMigrationThatPVECannotMakeIsRefusedFirst(t *testing.T) {
 		return module + `: {vmid: 100, node: pve2, allow: [restart], migrate: {target_storage: ` + storage + `}}`
 	}
 	const plain = `vm: {vmid: 100, node: pve2, migrate: true}`
-	const dirEverywhere = "POST /storage storage=files type=dir path=/srv/files content=images,rootdir"
 	zfsSnapshot := lines{zfsEverywhere, "vm 100 scsi0=tank:1", "POST qemu/100/snapshot snapname=good", "start vm 100"}
 	play(t, map[string]scenario{
 		"LVM to ZFS": {
@@ -146,8 +146,8 @@ func TestAMigrationThatPVECannotMakeIsRefusedFirst(t *testing.T) {
 			sim: threeNodes, given: lines{"POST /storage storage=vg type=lvm vgname=vg snapshot-as-volume-chain=1", "vm 100 scsi0=vg:1"}, task: plain, refused: lines{"qcow2"},
 		},
 		"snapshots off btrfs": {
-			sim: pvesim.Options{Nodes: 2, Storage: "btrfs"}, given: lines{"vm 100 scsi0=local-lvm:1", "POST qemu/100/snapshot snapname=good"},
-			task: to("vm", "nfs"), refused: lines{"btrfs", "snapshots"},
+			sim: pvesim.Options{Nodes: 2, Storage: "btrfs"}, given: lines{dirOnSecond, "vm 100 scsi0=local-lvm:1", "POST qemu/100/snapshot snapname=good"},
+			task: to("vm", "d2"), refused: lines{"btrfs", "snapshots"},
 		},
 		"snapshots on ZFS while the VM runs": {sim: threeNodes, given: zfsSnapshot, task: plain, refused: lines{"restart", "snapshots"}},
 		"go once it may be stopped": {
@@ -188,6 +188,28 @@ func TestWhatBlocksAMigrationIsClearedInTheSameTask(t *testing.T) {
 		},
 		"a volume on a storage is local whatever it says": {
 			sim: threeNodes, given: lines{"vm 100 scsi0=local-lvm:1,shared=1 start=1"}, task: `vm: ` + migrate + `}`, steps: lines{"migrate"}, result: arrived,
+		},
+	})
+}
+
+func TestWhatPVECannotSendToSharedStorageIsMovedThereFirst(t *testing.T) {
+	const toNFS = `{vmid: 100, node: pve2, allow: [restart], migrate: {target_storage: nfs}}`
+	play(t, map[string]scenario{
+		"a VM on ZFS": {
+			sim: threeNodes, given: lines{zfsEverywhere, "vm 100 scsi0=tank:1 scsi1=local-lvm:1"}, task: "vm: " + toNFS,
+			steps: lines{"move scsi0", "migrate"}, then: liesOn("nfs", 2),
+		},
+		"a running container on ZFS": {
+			sim: threeNodes, given: lines{zfsEverywhere, "ct 100 rootfs=tank:1", "start ct 100"}, task: "container: " + toNFS,
+			steps: lines{"stop", "move rootfs", "migrate", "start"}, then: liesOn("nfs", 1),
+		},
+		"to a plugin that may take no stream": {
+			sim: pvesim.Options{Nodes: 2, Storage: "drbd"}, given: lines{dirEverywhere, "vm 100 scsi0=files:1"},
+			task: `vm: {vmid: 100, node: pve2, migrate: {target_storage: local-lvm}}`, steps: lines{"move scsi0", "migrate"},
+		},
+		"if the node has that storage": {
+			sim: threeNodes, given: lines{zfsEverywhere, "vm 100 scsi0=tank:1", "PUT /storage/nfs nodes=pve1"}, task: "vm: " + toNFS,
+			refused: lines{"migrate.target_storage: node pve2 has no storage nfs"},
 		},
 	})
 }

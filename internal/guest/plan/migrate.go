@@ -48,6 +48,7 @@ func (b *Builder) migrate(node string) {
 	if storage == "" && b.isInTransit() {
 		storage, storagePath = b.transitStorage(node), "clone.storage"
 	}
+	b.moveToSharedStorage(node, storage, storagePath)
 	effects, hasLocal := b.transferVolumes(node, storage, storagePath)
 	params := pve.Params{"target": node}
 	if hasLocal && storage != "" {

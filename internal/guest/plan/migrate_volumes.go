@@ -30,6 +30,23 @@ func (b *Builder) localVolumes() []localVolume {
 	return local
 }
 
+// moveToSharedStorage moves those volumes ahead of the migration that PVE cannot send to its target storage, if that
+// is shared. A third party's storage may take no transfer but surely takes a move, so there all move unless a VM runs.
+func (b *Builder) moveToSharedStorage(node, storage, storagePath string) {
+	g, to := b.Guest(), b.storage(storage)
+	if !to.Shared {
+		return
+	}
+	b.checkStorage(storagePath, node, storage, "")
+	for _, l := range b.localVolumes() {
+		snapshots, _ := g.SnapshotsWith(l.ID)
+		isInDoubt := !volume.TransfersAreKnown(to.Type) && (!g.IsUp() || !g.Traits.MigratesLive)
+		if len(snapshots) == 0 && !g.IsBeingReplaced(l.slot) && (isInDoubt || !b.mayTransfer(l, to)) {
+			b.move(volume.Want{Slot: l.slot, Storage: storage}, storagePath)
+		}
+	}
+}
+
 // transferVolumes checks that the local volumes can go to a storage of a node, or for "" to those of the same name.
 // It returns their effects, and whether there may be any: PVE knows of storages that are hidden from the login.
 func (b *Builder) transferVolumes(node, storage, storagePath string) (effects []model.Effect, hasLocal bool) {
@@ -66,7 +83,7 @@ func (b *Builder) mayTransfer(l localVolume, to cluster.Storage) bool {
 
 // format also tells that of a container's volume which is not made yet.
 func (l localVolume) format() string {
-	if size, noted := l.Size(); l.IsFuture() && volume.IsMount(l.slot) && (l.from.Type == "zfspool" || noted && size == 0) {
+	if l.IsFuture() && volume.IsMount(l.slot) && (l.from.Type == "zfspool" || l.IsUnlimited()) {
 		return "subvol"
 	}
 	return cmp.Or(l.Format(), "raw")

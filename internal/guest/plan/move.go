@@ -27,7 +27,7 @@ func isOnStorage(v volume.Volume) bool { return v.ID != "" && !v.IsCD() && !v.Is
 func (b *Builder) planMovesAndGrowth() {
 	for _, w := range b.wantedVolumes() {
 		if isOnStorage(b.Guest().VolumeIn(w.Slot)) {
-			b.move(w)
+			b.move(w, w.At("storage"))
 			b.grow(w)
 		}
 	}
@@ -35,6 +35,7 @@ func (b *Builder) planMovesAndGrowth() {
 
 // growBeforePendingEdits grows the volumes whose options wait for a restart. A pending edit has the size in it,
 // and a resize does not reach it, so one that was written first would bring the old size back.
+// A volume that is itself only pending cannot grow yet, and is left to planMovesAndGrowth.
 func (b *Builder) growBeforePendingEdits() {
 	g := b.Guest()
 	if !g.IsUp() {
@@ -56,11 +57,12 @@ func (b *Builder) isPendingVolume(slot string) bool {
 	return g.IsUp() && g.InEffect(slot).ID != g.VolumeIn(slot).ID
 }
 
-func (b *Builder) move(w volume.Want) {
+// move brings a volume to the storage and format that w has, if any. storagePath is the option that names the storage.
+func (b *Builder) move(w volume.Want, storagePath string) {
 	g, path := b.Guest(), b.Task.Path(w.Slot)
 	v := g.VolumeIn(w.Slot)
 	var changes []idem.Change
-	storage, at := cmp.Or(task.Known(w.Storage), v.Storage()), w.At("storage")
+	storage, at := cmp.Or(task.Known(w.Storage), v.Storage()), storagePath
 	if v.Storage() != "" && storage != v.Storage() {
 		changes = append(changes, idem.Change{Path: path + ".storage", Before: v.Storage(), After: storage})
 	} else {
@@ -84,8 +86,8 @@ func (b *Builder) move(w volume.Want) {
 		b.Refuse(at, "%s is a linked clone on %s, and moving it makes a full copy; to accept that, move it in the guest's own task, with `clone: {source: ..., full: true}`",
 			w.Slot, v.Storage())
 	}
-	b.checkStorage(w.At("storage"), g.Node, storage, w.Format)
-	if size, noted := v.Size(); noted && size == 0 && volume.IsMount(w.Slot) {
+	b.checkStorage(storagePath, g.Node, storage, w.Format)
+	if volume.IsMount(w.Slot) && v.IsUnlimited() {
 		b.checkUnlimited(at, storage)
 	}
 	params, format := pve.Params{"storage": storage, "delete": "1"}, w.Format

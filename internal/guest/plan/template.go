@@ -41,7 +41,7 @@ func (b *Builder) convertGuest() {
 		case !isConvertible(slot, v):
 		case volume.LacksBases(b.storage(v.Storage()).Type): // a VM's disk stays as it is
 			if volume.IsMount(slot) {
-				b.Refuse("template", "PVE converts no container that has a volume on the thick LVM storage %s; give %s another `storage`", v.Storage(), t.Path(slot))
+				b.Refuse("template", "PVE converts no container that has a volume on %s, which has no base volumes; give %s another `storage`", v.Storage(), t.Path(slot))
 			}
 		default:
 			if w := t.Volumes[slot]; (w.Volume != "" || w.From != nil) && volume.HasBases(b.storage(v.Storage()).Type) {
@@ -80,7 +80,7 @@ func (b *Builder) checkTemplateCanAllocate(w volume.Want) {
 	g := b.Guest()
 	becomesBase := g.IsTemplate() && g.Traits.ConvertsDiskByDisk && !w.CloudInit && !w.ImportFrom.Valid()
 	if becomesBase && volume.LacksBases(b.storage(w.Storage).Type) {
-		b.Refuse(w.At("storage"), "%s is a template, and PVE makes no new disk for one on the thick LVM storage %s; use another storage", g.Guest, w.Storage)
+		b.Refuse(w.At("storage"), "%s is a template, and PVE makes no new disk for one on %s, which has no base volumes; use another storage", g.Guest, w.Storage)
 	}
 }
 

@@ -58,12 +58,13 @@ func (b *Builder) routeClone(params pve.Params, node string, full bool) {
 }
 
 // transitStorage returns the storage that the migration of a clone in transit takes its local volumes to. It is ""
-// if PVE cannot send them to the clone's own storage but can to storages of the same name, from which they move later.
+// if PVE may not send them to the clone's own storage but can to storages of the same name, from which they move later.
 func (b *Builder) transitStorage(node string) string {
 	storage := b.Task.Clone.Str("storage")
 	there, _ := b.storages("node", node)
 	local := b.localVolumes()
-	fitsAtOnce := !slices.ContainsFunc(local, func(l localVolume) bool { return !b.mayTransfer(l, there[storage]) })
+	fitsAtOnce := volume.TransfersAreKnown(there[storage].Type) &&
+		!slices.ContainsFunc(local, func(l localVolume) bool { return !b.mayTransfer(l, there[storage]) })
 	fitsAsItIs := !slices.ContainsFunc(local, func(l localVolume) bool {
 		same, exists := there[l.Storage()]
 		return !exists || !b.mayTransfer(l, same)
@@ -93,6 +94,6 @@ func (b *Builder) finishTransit() {
 		if !v.ID.IsCloudInit() && slot != "tpmstate0" && !volume.IsUnused(slot) {
 			w.Format = cmp.Or(entry.Format, t.Clone.Str("format"))
 		}
-		b.move(w)
+		b.move(w, "clone.storage")
 	}
 }
