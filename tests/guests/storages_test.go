@@ -79,7 +79,7 @@ func TestPVESaysWhichClonesItCanMake(t *testing.T) {
 		"no linked one on a plugin": {sim: on("drbd"), given: base, task: `vm: {name: web, clone: base}`, refused: lines{"local-lvm", "full: true"}},
 		"no linked one of a disk that is not converted": {
 			given: lines{"vm 900 name=base scsi0=local-lvm:1"}, setup: func(c *moduletest.Cluster) { c.SetConfig(900, "template", "1") },
-			task: `vm: {name: web, clone: base}`, refused: lines{"full: true"},
+			task: `vm: {name: web, clone: base}`, missing: lines{"no base volume yet"},
 		},
 		"a linked one whose TPM state is copied": {
 			sim: on("lvm"), given: lines{"vm 900 name=base scsi0=nfs:1 tpmstate0=local-lvm:1", "POST qemu/900/template"},
@@ -204,9 +204,12 @@ func TestAnOVAIsUnpackedWhereTheLoginMay(t *testing.T) {
 	t.Parallel()
 	c := cluster(t, pvesim.Options{}, "vm 100", "PUT /storage/local content=import,images", "POST /storage storage=scratch type=dir path=/srv/scratch content=images")
 	require.NoError(t, os.WriteFile(c.HostPath("pve1", "/var/lib/vz/import/app.ova"), pvesim.SampleOVA("app", "disk.qcow2", 1<<30), 0o600))
-	_, writes := c.AsToken("small", pairs{
+	small := c.AsToken("small", pairs{
 		"/vms": "VM.Audit,VM.Config.Disk", "/storage": "Datastore.Audit", "/storage/scratch": "Datastore.AllocateSpace", "/storage/local-lvm": "Datastore.AllocateSpace",
-	}).Converge(task(`disk: {guest: 100, slot: scsi0, storage: local-lvm, import_from: "local:import/app.ova/disk.qcow2"}`))
+	})
+	const entry = `guest: 100, slot: scsi0, storage: local-lvm, import_from: "local:import/app.ova/disk.qcow2"`
+	small.Refused(task(`disk: {`+entry+`, import_working_storage: nfs}`), false, "Datastore.AllocateSpace on /storage/nfs")
+	_, writes := small.Converge(task(`disk: {` + entry + `}`))
 	assert.Contains(t, writes[0], "import-working-storage=scratch")
 }
 

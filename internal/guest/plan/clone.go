@@ -28,7 +28,7 @@ func (b *Builder) planClone(c *Creation) {
 	}
 	if source == nil {
 		b.assumeGuest()
-		op.Changes = append(b.cloneChanges(clone.Str("full"), clone.Str("storage"), clone.Str("format")), c.Changes...)
+		op.Changes = append(b.cloneChanges(nil, clone.Str("storage"), clone.Str("format")), c.Changes...)
 		b.Add(op)
 		return
 	}
@@ -40,7 +40,7 @@ func (b *Builder) planClone(c *Creation) {
 	if g.CopiedFrom = source.Observed; !b.copyConfig(source) {
 		return
 	}
-	full := clone.Bool("full") || !clone.Has("full") && !source.IsTemplate()
+	full := b.isFullClone(source)
 	b.checkClone(source, full)
 	params := c.Params
 	params["newid"] = strconv.Itoa(g.VMID)
@@ -61,18 +61,32 @@ func (b *Builder) planClone(c *Creation) {
 		b.checkFormatInPlace(task.Known(params["format"]))
 	}
 	b.copyVolumes(params["storage"], params["format"], full)
-	op.Changes = append(b.cloneChanges(map[bool]string{true: "1", false: "0"}[full], strings.Join(storagesOf(g), ", "), params["format"]), c.Changes...)
+	op.Changes = append(b.cloneChanges(source, strings.Join(storagesOf(g), ", "), params["format"]), c.Changes...)
 	op.Calls, op.Source = []pve.Call{{Method: http.MethodPost, Path: source.Path("clone"), Params: params}}, &source.Guest
 	b.Add(op)
 }
 
-// cloneChanges describes a clone for a reviewer. full is 1 or 0, and what is "" is not known or not given.
-func (b *Builder) cloneChanges(full, storage, format string) []idem.Change {
-	clone := b.Task.Clone
+// isFullClone is false for a linked clone, which PVE makes of a template unless it is told otherwise.
+func (b *Builder) isFullClone(source *model.State) bool {
+	if clone := b.Task.Clone; clone.Has("full") {
+		return clone.Bool("full")
+	}
+	return !source.IsTemplate()
+}
+
+// cloneChanges describes a clone for a reviewer, as far as it is known. source is nil if a preview has to assume it.
+func (b *Builder) cloneChanges(source *model.State, storage, format string) []idem.Change {
+	clone, full := b.Task.Clone, "false (a linked clone)"
+	switch {
+	case source == nil && !clone.Has("full"):
+		full = "false (a linked clone, if the source is a template)"
+	case b.isFullClone(source):
+		full = "true"
+	}
 	return slices.DeleteFunc([]idem.Change{
 		{Path: "clone.source", After: clone.Str("source")},
 		{Path: "clone.snapname", After: clone.Str("snapname")},
-		{Path: "clone.full", After: map[string]string{"1": "true", "0": "false (a linked clone)"}[full]},
+		{Path: "clone.full", After: full},
 		{Path: "clone.storage", After: storage},
 		{Path: "clone.format", After: format},
 		{Path: "name", After: b.Task.Name},
@@ -131,77 +145,6 @@ func (b *Builder) copyConfig(source *model.State) bool {
 		b.Guest().Current[key] = value
 	}
 	return true
-}
-
-// checkClone refuses a clone that PVE would.
-func (b *Builder) checkClone(source *model.State, full bool) {
-	g, clone := b.Guest(), b.Task.Clone
-	b.checkAwake("clone.source", source.Guest)
-	for _, name := range []string{"storage", "format"} {
-		if !full && clone.Has(name) {
-			b.Refuse("clone."+name, "has no effect on a linked clone, which stays with its template; say `full: true`, or remove it")
-		}
-	}
-	switch {
-	case !source.IsUp() || clone.Has("snapname"):
-	case full && !g.Traits.ClonesWhileRunning:
-		b.Missing("clone.source", "%s runs, and PVE then clones only a snapshot; stop it, or give `snapname`", source.Guest)
-	case source.Current["tpmstate0"] != "":
-		b.Missing("clone.source", "%s runs, and PVE then cannot copy its TPM's state; stop it, or give `snapname`", source.Guest)
-	}
-	for _, slot := range g.Slots() {
-		if v := g.VolumeIn(slot); v.IsPath() && !v.IsCD() {
-			b.Refuse("clone.source", "PVE cannot clone %s, whose %s is %s on the node; remove that from the source", source.Guest, slot, v.ID)
-			return
-		}
-	}
-	switch storages := strings.Join(storagesOf(g), ", "); {
-	case full:
-		// PVE copies a container's files, which it can from any snapshot.
-		if clone.Has("snapname") && g.Type == cluster.QEMU && b.lacksFeature(source, "copy") {
-			b.Refuse("clone.snapname", "PVE cannot copy a snapshot of every volume of %s, which are on [%s]; clone it as it is now", source.Guest, storages)
-		}
-	case !source.IsTemplate() && b.lacksFeature(source, "clone"):
-		b.Missing("clone.full", "%s is no template, so it has no linked clones; say `full: true`", source.Guest)
-	case !hasLoneTPMState(g) && b.lacksFeature(source, "clone"):
-		b.Refuse("clone.full", "PVE makes no linked clone of some volume of %s, which are on [%s]; say `full: true`", source.Guest, storages)
-	}
-}
-
-// lacksFeature reports whether PVE says that not every volume of the source, or of the snapshot to clone, has a feature.
-func (b *Builder) lacksFeature(source *model.State, feature string) bool {
-	query := pve.Params{"feature": feature}
-	if name := b.Task.Clone.Str("snapname"); name != "" {
-		query["snapname"] = name
-	}
-	reply, err := cluster.Reply[struct{ HasFeature pve.Text }](cluster.AboutGuest(source.VMID), source.Path("feature"), query).Ask(b.Answers)
-	return err == nil && !reply.HasFeature.Bool()
-}
-
-// hasLoneTPMState reports whether the TPM's state is stored unlike any disk. PVE copies it even for a linked clone,
-// and yet counts it when asked whether it can make one, so its answer may then be a wrong no.
-func hasLoneTPMState(g *model.State) bool {
-	tpm := g.VolumeIn("tpmstate0").ID
-	return tpm != "" && !slices.ContainsFunc(g.Slots(), func(slot string) bool {
-		v := g.VolumeIn(slot)
-		return slot != "tpmstate0" && isConvertible(slot, v) && v.Storage() == tpm.Storage() && v.ID.IsBase() == tpm.IsBase()
-	})
-}
-
-// checkFormatInPlace checks the format of a clone whose volumes stay on their storages. PVE ignores one that a storage lacks.
-func (b *Builder) checkFormatInPlace(format string) {
-	if format == "" {
-		return
-	}
-	all := storagesOf(b.Guest())
-	lacking := slices.DeleteFunc(slices.Clone(all), func(id string) bool { return b.storage(id).FormatFor(format) == format })
-	switch names := strings.Join(lacking, ", "); {
-	case len(lacking) == 0:
-	case len(lacking) == len(all):
-		b.Refuse("clone.format", "has no effect, as the source's volumes are on [%s], which cannot hold %s; give a `storage` that can, or remove it", names, format)
-	default:
-		b.Warn("clone.format: the volumes on [%s] keep a format of their storage, which cannot hold %s", names, format)
-	}
 }
 
 // copyVolumes gives each volume of the draft a name that only the apply can know.

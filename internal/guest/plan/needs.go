@@ -27,6 +27,9 @@ func (b *Builder) editNeeds(e Edit, atCreation bool) []model.Need {
 		case v.ID.Owner() != g.VMID:
 			needs = append(needs, AccessNeeds(at, v.ID)...)
 		}
+		if storage := e.Params[workingStorageParam]; storage != "" {
+			needs = append(needs, cluster.StorageNeed(at, model.AllocateSpace, storage))
+		}
 		if source.Owner() != 0 {
 			needs = append(needs, model.Need{Option: at, Privilege: "VM.Clone", Paths: []string{cluster.GuestACL(source.Owner())}})
 		} else {

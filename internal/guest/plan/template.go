@@ -2,7 +2,6 @@ package plan
 
 import (
 	"net/http"
-	"slices"
 
 	"idem.pve/internal/guest/model"
 	"idem.pve/internal/option"
@@ -60,11 +59,11 @@ func (b *Builder) convertGuest() {
 // template first, and no linked clone can be made until each disk is a base volume.
 func (b *Builder) convertLeftoverDisks() {
 	g := b.Guest()
-	for _, slot := range slices.DeleteFunc(g.Slots(), func(slot string) bool { return !isConvertible(slot, g.VolumeIn(slot)) }) {
+	for _, slot := range g.Slots() {
 		v := g.VolumeIn(slot)
 		// PVE makes a template's new disk a base volume, but not the copy of another volume.
 		imported := b.Task.Volumes[slot].ImportFrom.Valid() && g.Exists() && g.Observed.Value(slot) == ""
-		if v.ID.IsBase() || v.IsFuture() && !imported || !g.Owns(v) || !volume.HasBases(b.storage(v.Storage()).Type) {
+		if v.IsFuture() && !imported || !b.isUnconverted(slot) || !g.Owns(v) {
 			continue
 		}
 		b.Add(model.Op{
@@ -82,6 +81,12 @@ func (b *Builder) checkTemplateCanAllocate(w volume.Want) {
 	if becomesBase && volume.LacksBases(b.storage(w.Storage).Type) {
 		b.Refuse(w.At("storage"), "%s is a template, and PVE makes no new disk for one on %s, which has no base volumes; use another storage", g.Guest, w.Storage)
 	}
+}
+
+// isUnconverted reports whether a slot holds a volume that could be a base volume and is none.
+func (b *Builder) isUnconverted(slot string) bool {
+	v := b.Guest().VolumeIn(slot)
+	return isConvertible(slot, v) && !v.ID.IsBase() && volume.HasBases(b.storage(v.Storage()).Type)
 }
 
 // isConvertible reports whether the conversion to a template touches what a slot holds.
