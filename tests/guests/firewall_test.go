@@ -221,6 +221,31 @@ func TestAFirewallThatCannotActIsWarnedOf(t *testing.T) {
 	})
 }
 
+func TestAMistakeThatOnlyTheNodeCanTellNamesTheFirewall(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, enabledWith(sshRule)...)
+	c.FailsCleanly(task(rulesTask("{type: in, action: ACCEPT, proto: tcp, dport: htps}")), "firewall: PVE refused the value", "invalid port 'htps'")
+	assert.Equal(t, lines{sshLine}, c.Firewall(100).Rules)
+}
+
+func TestATokenConfinedToAPoolGivesANewGuestAFirewall(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{}, "POST /pools poolid=team")
+	c.AsToken("team", pairs{"/pool/team": "VM.Allocate,VM.Audit,VM.Config.Options,VM.Config.Network,Pool.Audit"}).
+		Converge(task("vm: {name: web, vmid: 100, pool: team, firewall: {rules: [" + sshRule + "]}}"))
+	assert.Equal(t, lines{sshLine}, c.Firewall(100).Rules)
+}
+
+func TestAPreviewShowsAddressesThatOnlyTheApplyCanKnow(t *testing.T) {
+	t.Parallel()
+	const later = "'(known after apply)'"
+	preview := cluster(t, pvesim.Options{}).Preview(task("vm: {name: web, clone: base, ha: true, firewall: {aliases: {db: " + later + "}, " +
+		"ipsets: {peers: [" + later + "]}, rules: [{type: in, action: ACCEPT, source: " + later + "}]}}"))
+	for _, line := range (lines{"firewall.aliases.db: (known", "firewall.ipsets.peers: (known", "in ACCEPT source=(known", "ha: false -> true"}) {
+		assert.Contains(t, preview.Text("diff"), line)
+	}
+}
+
 func TestARuleThatPVEWouldRefuseOrSpoilIsRefusedFirst(t *testing.T) {
 	t.Parallel()
 	c := cluster(t, pvesim.Options{}, with(filtered, firewallTask("aliases: {db: 192.0.2.5}"))...)

@@ -32,6 +32,8 @@ func (r *run) explain(a *attempt, err error) error {
 		return fmt.Errorf("%s: %s: %w%s", r.deniedOptions(a, e), a.Summary, err, r.whyNotRoot())
 	case e.Kind == pve.Denied:
 		return fmt.Errorf("%s: %s: %w", r.deniedOptions(a, e), a.Summary, err)
+	case len(e.Fields) > 0 && a.Has(model.SetOutside, model.RequestHA): // the parameters are no config keys
+		return fmt.Errorf("%s: PVE refused the value (%s: %w)", a.Needs[0].Option, a.Summary, err)
 	case len(e.Fields) > 0 && (a.Action == model.ActionCreate || a.Action == model.ActionUpdate):
 		var paths []string
 		for _, key := range idem.Keys(e.Fields) {

@@ -50,8 +50,10 @@ func newRule(text func(field *option.Option) string) rule {
 			r.identity += text + "\n"
 		case field.Name == "proto":
 			r.effect += r.protocol() + "\n"
-		default:
+		case field.Name == "macro": // PVE corrects its letter case
 			r.effect += strings.ToLower(text) + "\n"
+		default:
+			r.effect += text + "\n"
 		}
 	}
 	r.identity += r.effect
