@@ -152,11 +152,12 @@ func TestMicrosoftCertificates(t *testing.T) {
 	})
 }
 
+func storeOVA(c *moduletest.Cluster) {
+	require.NoError(c.T, os.WriteFile(c.HostPath("pve1", "/var/lib/vz/import/app.ova"), pvesim.SampleOVA("app", "disk.qcow2", 1<<30), 0o600))
+}
+
 func TestImports(t *testing.T) {
 	const inOVA = `import_from: "local:import/app.ova/disk.qcow2"`
-	storeOVA := func(c *moduletest.Cluster) {
-		require.NoError(c.T, os.WriteFile(c.HostPath("pve1", "/var/lib/vz/import/app.ova"), pvesim.SampleOVA("app", "disk.qcow2", 1<<30), 0o600))
-	}
 	unpackedOn := func(storage string) func(*testing.T, *moduletest.Cluster, moduletest.Result) {
 		return func(t *testing.T, c *moduletest.Cluster, _ moduletest.Result) {
 			t.Helper()
@@ -178,6 +179,12 @@ func TestImports(t *testing.T) {
 		"its own storage serves if it can": {
 			given: lines{"vm 100", "PUT /storage/local content=import,images"}, setup: storeOVA, task: `disk: {guest: 100, slot: scsi0, storage: local-lvm, ` + inOVA + `}`,
 			steps: lines{"update scsi0"}, writes: lines{"POST qemu/100/config scsi0=local-lvm:0,import-from=local:import/app.ova/disk.qcow2"},
+		},
+		"a disk that has the size already": {
+			setup: storeOVA, task: `vm: {vmid: 100, disks: {scsi0: {storage: nfs, size: 1G, ` + inOVA + `}}}`, steps: lines{"create"},
+		},
+		"a disk that is larger": {
+			setup: storeOVA, task: `vm: {vmid: 100, disks: {scsi0: {storage: nfs, size: 512M, ` + inOVA + `}}}`, refused: lines{"1G", "512M"},
 		},
 		"no storage can": {
 			given: lines{"DELETE /storage/nfs"}, setup: storeOVA, task: `vm: {vmid: 100, disks: {scsi0: {storage: local-lvm, ` + inOVA + `}}}`,
@@ -203,7 +210,7 @@ func TestImports(t *testing.T) {
 func TestAnOVAIsUnpackedWhereTheLoginMay(t *testing.T) {
 	t.Parallel()
 	c := cluster(t, pvesim.Options{}, "vm 100", "PUT /storage/local content=import,images", "POST /storage storage=scratch type=dir path=/srv/scratch content=images")
-	require.NoError(t, os.WriteFile(c.HostPath("pve1", "/var/lib/vz/import/app.ova"), pvesim.SampleOVA("app", "disk.qcow2", 1<<30), 0o600))
+	storeOVA(c)
 	small := c.AsToken("small", pairs{
 		"/vms": "VM.Audit,VM.Config.Disk", "/storage": "Datastore.Audit", "/storage/scratch": "Datastore.AllocateSpace", "/storage/local-lvm": "Datastore.AllocateSpace",
 	})
@@ -242,4 +249,12 @@ func TestAPendingVolumeGrowsOnceItIsInEffect(t *testing.T) {
 			config: pairs{"mp0": "nfs:100/vm-100-disk-0.raw,mp=/m,backup=1,size=3G"},
 		},
 	})
+}
+
+func TestADiskThatAnOVADoesNotDescribeGetsAWarning(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{})
+	storeOVA(c)
+	preview := c.Preview(task(`vm: {vmid: 100, disks: {scsi0: {storage: nfs, import_from: "local:import/app.ova/typo.vmdk"}}}`))
+	assert.Contains(t, preview.Text("warnings"), "[local:import/app.ova/disk.qcow2]")
 }

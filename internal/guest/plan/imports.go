@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -38,11 +39,24 @@ func (b *Builder) checkImport(w volume.Want) string {
 			return ""
 		}
 	}
-	if ova := volume.OVAOf(id); ova != "" { // the storage knows only the archive, and not the disk inside
-		b.sizeOfExisting(at, ova)
-		return ""
+	if volume.OVAOf(id) != "" {
+		return sizeText(b.sizeInOVA(at, id))
 	}
 	return sizeText(b.sizeOfExisting(at, id))
+}
+
+// sizeInOVA returns the size of a disk in an OVA that must exist, or 0 if it cannot be read.
+func (b *Builder) sizeInOVA(path string, id pve.VolumeID) pve.Size {
+	ova := volume.OVAOf(id)
+	if b.sizeOfExisting(path, ova) == 0 {
+		return 0
+	}
+	disks, err := cluster.DisksIn(b.Guest().Node, ova).Ask(b.Answers)
+	size, isDescribed := disks[id]
+	if err == nil && !isDescribed { // PVE also unpacks a file that the OVA does not describe
+		b.Warn("%s: %s describes no such disk, so the import may fail; it has %v", path, ova, slices.Sorted(maps.Keys(disks)))
+	}
+	return size
 }
 
 // importParams returns what a request must say beside a slot's value for PVE to import its image.
