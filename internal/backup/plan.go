@@ -55,7 +55,8 @@ func (p *planner) list(b *plan.Builder) ([]cluster.Backup, bool) {
 		return nil, true
 	}
 	backups, err := cluster.BackupsOf(g.Guest, id).Ask(b.Answers)
-	if errors.Is(err, cluster.ErrUnanswered) || err != nil && !checkStorage(b, id) { // which says more than PVE's refusal
+	// If PVE refuses the list, a look at the storage may tell better why.
+	if errors.Is(err, cluster.ErrUnanswered) || err != nil && !checkStorage(b, id) {
 		return nil, false
 	}
 	// Proxmox Backup Server lists a backup while it is being written, and PVE then gives its size as 1.

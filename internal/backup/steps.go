@@ -49,7 +49,6 @@ func (p *planner) take(b *plan.Builder, earlier []cluster.Backup) cluster.Backup
 		checkCompression(b, storage, params["compress"])
 		checkRoom(b, storage, earlier, made.Protected, params)
 	}
-	b.RequireUnlocked()
 	warnOfLeftOutMounts(b)
 	b.Add(model.Op{
 		Action: model.ActionBackup, Summary: "back up " + p.args.Str("guest") + " to " + storage, Changes: changes,

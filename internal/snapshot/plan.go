@@ -85,7 +85,6 @@ func (p *planner) take(b *plan.Builder) {
 // checkTake refuses what PVE would refuse, or silently leave out.
 func (p *planner) checkTake(b *plan.Builder) {
 	g := b.Guest()
-	b.RequireUnlocked()
 	if g.Type == cluster.QEMU && strings.EqualFold(p.name, "pending") || isOfBackup(g, p.name) {
 		b.Refuse("name", "PVE keeps %s for itself on a %s; choose another name", p.name, b.Task.Noun())
 	}
@@ -127,7 +126,6 @@ func (p *planner) update(b *plan.Builder, snapshot cluster.Snapshot) {
 	if !p.args.Has("description") || want == have {
 		return
 	}
-	b.RequireUnlocked()
 	b.Add(model.Op{
 		Action: model.ActionUpdate, Slot: p.name, Summary: "update snapshot " + p.name,
 		Changes: []idem.Change{{Path: path(p.name) + ".description", Before: have, After: want}},
@@ -157,7 +155,6 @@ func (p *planner) remove(b *plan.Builder, at string, s cluster.Snapshot) {
 	if s.Unfinished == "prepare" { // some of its volumes have no snapshot to delete
 		params["force"] = "1"
 	}
-	b.RequireUnlocked()
 	b.Add(model.Op{
 		Action: model.ActionDelete, Slot: s.Name, Summary: "delete snapshot " + s.Name + " of " + p.args.Str("guest"),
 		Changes: []idem.Change{{Path: path(s.Name), Before: task.Present}},

@@ -40,7 +40,6 @@ func (p *planner) planRollback(b *plan.Builder) {
 			return
 		}
 	}
-	b.RequireUnlocked()
 	op := model.Op{
 		Action: model.ActionRollback, Slot: p.name, Summary: "roll " + p.args.Str("guest") + " back to snapshot " + p.name, Changes: changes,
 		Calls: []pve.Call{{Method: http.MethodPost, Path: g.Path("snapshot", p.name, "rollback"), Params: pve.Params{}}},

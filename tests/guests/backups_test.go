@@ -2,6 +2,7 @@ package guests
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -131,16 +132,21 @@ func TestABackupIsProtectedAndDeleted(t *testing.T) {
 	})
 }
 
+// loseFirstPost has the next POST run, and its reply get lost.
+func loseFirstPost(c *moduletest.Cluster) {
+	var lost atomic.Bool
+	c.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if r.Method == http.MethodPost && !lost.Swap(true) {
+			return pvesim.LoseReply
+		}
+		return pvesim.None
+	})
+}
+
 func TestALostReplyMakesNoSecondBackup(t *testing.T) {
 	eachTarget(t, func(t *testing.T, c *moduletest.Cluster, storage string, backup func(string) moduletest.Task) {
 		c.Run(backup("force: true"), false)
-		var lost atomic.Bool
-		c.Intercept(func(r pvesim.Request) pvesim.Fault {
-			if r.Method == "POST" && !lost.Swap(true) {
-				return pvesim.LoseReply
-			}
-			return pvesim.None
-		})
+		loseFirstPost(c)
 		result := c.Run(backup("force: true"), false)
 		assert.Equal(t, lines{"backup"}, result.Steps(), result.Text("msg"))
 		require.Len(t, c.Backups(storage), 2)

@@ -2,7 +2,6 @@ package guests
 
 import (
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -89,7 +88,10 @@ func TestSnapshots(t *testing.T) {
 		"a raw file": {
 			given: lines{webVM + " scsi1=nfs:1,format=raw"}, task: snapshot + "name: before}", refused: lines{"can have no snapshot", "scsi1 is nfs:"},
 		},
-		"a template":                {given: lines{webVM + " template=1"}, task: snapshot + "name: before}", refused: lines{"is a template"}},
+		"a template": {given: lines{webVM + " template=1"}, task: snapshot + "name: before}", refused: lines{"is a template"}},
+		"a hibernated VM": {
+			given: vm, setup: func(c *moduletest.Cluster) { c.SetConfig(100, "lock", "suspended") }, task: snapshot + "name: before}", missing: lines{"hibernated"},
+		},
 		"a name that PVE keeps":     {given: container, task: snapshot + "name: vzdump}", refused: lines{"keeps vzdump for itself"}},
 		"a date as a name":          {task: snapshot + "name: '2026-01-01'}", refused: lines{"start with a letter"}},
 		"a name outside its series": {task: snapshot + "name: daily-1, retain: {prefix: auto-, keep: 1}}", refused: lines{"retain.prefix"}},
@@ -215,13 +217,7 @@ func TestARollbackMayRenameTheGuest(t *testing.T) {
 func TestALostReplyMakesNoSecondRollback(t *testing.T) {
 	t.Parallel()
 	c := cluster(t, pvesim.Options{}, webVM, "start vm 100", "POST qemu/100/snapshot snapname=before")
-	var lost atomic.Bool
-	c.Intercept(func(r pvesim.Request) pvesim.Fault {
-		if r.Method == "POST" && !lost.Swap(true) {
-			return pvesim.LoseReply
-		}
-		return pvesim.None
-	})
+	loseFirstPost(c)
 	result := c.Run(rollback("allow: [restart]"), false)
 	assert.Equal(t, lines{"rollback before"}, result.Steps(), result.Text("msg"))
 	starts(2)(t, c, result)
@@ -265,13 +261,15 @@ func TestASnapshotWaitsForABackupAndLeavesItsSnapshotAlone(t *testing.T) {
 	t.Parallel()
 	c := cluster(t, pvesim.Options{}, webContainer, "start ct 100")
 	finish := c.StartBackup(100, "local", "backup")
+	take := task("snapshot: {guest: web, name: v1, retain: {prefix: v, keep: 1}}")
+	assert.Contains(t, c.Preview(take).Text("warnings"), "the apply will wait")
 	c.Intercept(func(r pvesim.Request) pvesim.Fault {
 		if strings.HasSuffix(r.Path, "/tasks") {
 			assert.NoError(t, finish())
 		}
 		return pvesim.None
 	})
-	result, _ := c.Converge(task("snapshot: {guest: web, name: v1, retain: {prefix: v, keep: 1}}"))
+	result, _ := c.Converge(take)
 	assert.Equal(t, lines{"snapshot v1"}, result.Steps())
 	hasSnapshots("v1")(t, c, result)
 }

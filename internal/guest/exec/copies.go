@@ -56,7 +56,7 @@ func (r *run) backUp(ctx context.Context, a *attempt) error {
 	})
 	switch {
 	case err != nil:
-		return r.handleFailure(ctx, a, err, false)
+		return r.explain(a, err)
 	case isOvertaken:
 		return &idem.Retry{Err: fmt.Errorf("%s: another task is backing %s up", a.Summary, a.Guest), Contended: true}
 	}

@@ -5,7 +5,7 @@ import (
 	"idem.pve/internal/guest/model"
 )
 
-// What follows is for a planner that is Rules.Only.
+// The methods in this file are for a planner in Rules.Only.
 
 // RequireGuest returns the task's guest, or refuses the task and returns nil. A preview assumes that an earlier task makes it.
 func (b *Builder) RequireGuest() *model.State {
@@ -17,13 +17,6 @@ func (b *Builder) RequireGuest() *model.State {
 		b.assumeGuest()
 	}
 	return b.Guest()
-}
-
-// RequireUnlocked is for a step that PVE refuses on a locked guest. A run waits for the lock, and then plans again.
-func (b *Builder) RequireUnlocked() {
-	if g := b.Guest(); g.Lock != "" {
-		b.Missing(b.Task.GuestOption, "%s", g.LockedMessage())
-	}
 }
 
 // Start adds the step that starts the guest.

@@ -70,6 +70,7 @@ func build(in Input, stopReason string) *Builder {
 	switch {
 	case in.Rules.Only != nil:
 		in.Rules.Only(b)
+		b.reviewLock()
 		return b
 	case b.Task.State == task.Absent:
 		b.planDestroy()

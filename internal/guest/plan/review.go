@@ -35,17 +35,21 @@ func (r Review) Flaw(path, format string, args ...any) {
 	}
 }
 
-// review is the last phase. It adds no step, and objects to what the others have planned.
-func (b *Builder) review() {
-	t, g, steps := b.Task, b.Guest(), b.Planned()
-	switch {
-	case g.Lock == "" || len(steps) == 0:
+// reviewLock objects to steps on a locked guest. A run waits for the lock, and then plans again.
+func (b *Builder) reviewLock() {
+	switch g, steps := b.Guest(), b.Planned(); {
+	case len(steps) == 0 || g.Lock == "":
 	case !g.IsHibernated(): // only a preview keeps this plan
 		b.Warn("%s is locked (%s); the apply will wait for the task that holds the lock, and fail if there is none", g.Guest, g.Lock)
 	case steps[0].Action != model.ActionStart:
-		b.Missing(t.GuestOption, "%s", g.LockedMessage())
+		b.Missing(b.Task.GuestOption, "%s", g.LockedMessage())
 	}
-	if g.Assumed {
+}
+
+// review is the last phase. It adds no step, and objects to what the others have planned.
+func (b *Builder) review() {
+	t, g := b.Task, b.Guest()
+	if b.reviewLock(); g.Assumed {
 		return
 	}
 	switch {
