@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -79,9 +80,7 @@ func (p *planner) planOptions() {
 	if len(changes) == 0 {
 		return
 	}
-	for name, value := range after {
-		p.options[name] = value
-	}
+	maps.Copy(p.options, after)
 	p.add("firewall", model.Op{
 		Summary: "update the firewall's options", Changes: changes, Calls: []pve.Call{p.call(http.MethodPut, editParams(after), "options")},
 	})
