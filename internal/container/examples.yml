@@ -28,3 +28,12 @@
   idem.pve.container:
     name: app
     state: absent
+
+- name: Give a container the TUN device by raw lines, which go by SSH
+  idem.pve.container:
+    name: vpn
+    create: false
+    allow: [restart]
+    lxc:
+      cgroup2.devices.allow: c 10:200 rwm
+      mount.entry: /dev/net/tun dev/net/tun none bind,create=file

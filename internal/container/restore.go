@@ -46,7 +46,7 @@ func restoreMounts(b *plan.Builder, c *plan.Creation) {
 	needsList := false
 	for _, slot := range g.Slots() {
 		v := g.VolumeIn(slot)
-		switch _, isSized := v.Size(); {
+		switch size, isSized := v.Size(); {
 		case leavesOut(b, slot, v):
 			delete(g.Current, slot)
 			needsList = true
@@ -54,7 +54,7 @@ func restoreMounts(b *plan.Builder, c *plan.Creation) {
 			binds = append(binds, slot)
 		default:
 			storages[slot] = cmp.Or(b.Task.Restore.Str("storage"), b.Task.Volumes[slot].Storage, v.Storage(), "local")
-			if !isSized {
+			if !isSized || size == 0 && b.Task.Volumes[slot].Size > 0 { // 0 is no limit
 				giveSize(b, slot)
 				needsList = true
 			}
@@ -76,8 +76,8 @@ func restoreMounts(b *plan.Builder, c *plan.Creation) {
 	for slot, storage := range storages {
 		v := g.VolumeIn(slot)
 		size, _ := v.Size()
-		c.Params[slot], _ = volume.Volume{ID: volume.Request(storage, size), Props: v.With("size", "").Props}.Text()
-		c.Params[slot] = g.Encode(slot, c.Params[slot])
+		request, _ := volume.Volume{ID: volume.Request(storage, size), Props: v.With("size", "").Props}.Text() // it was parsed from such a text
+		c.Params[slot] = g.Encode(slot, request)
 	}
 	c.Needs = append(c.Needs, model.Need{Option: "restore", Privilege: model.ConfigureDisks})
 }
@@ -105,7 +105,7 @@ func leavesOut(b *plan.Builder, slot string, v volume.Volume) bool {
 	return false
 }
 
-// giveSize gives a mount whose size the archive does not note the one that the task names.
+// giveSize gives a mount that has no size in the archive the one that the task names.
 func giveSize(b *plan.Builder, slot string) {
 	g, w := b.Guest(), b.Task.Volumes[slot]
 	if !w.Sized {

@@ -84,6 +84,10 @@ func TestRawLines(t *testing.T) {
 			sim: threeNodes, given: lines{appCT}, setup: func(c *moduletest.Cluster) { delete(c.Login, "PROXMOX_SSH_HOST") },
 			task: gpuTask + `, node: pve2, migrate: true}`, steps: lines{"migrate", "update"}, then: hasRawLines(gpuLine),
 		},
+		"the lock of another node is of no use": {
+			sim: threeNodes, given: lines{appCT}, task: gpuTask + `, node: pve2, migrate: true}`,
+			missing: lines{"is node pve1, but the file belongs on pve2"},
+		},
 		"text beyond ASCII outlasts a write of PVE's": {
 			given: lines{appCT, `container: {vmid: 100, lxc: {mount.entry: "/srv/Müsik/音 mnt none bind"}}`},
 			task:  `container: {vmid: 100, description: "€", lxc: {mount.entry: "/srv/Müsik/音 mnt none bind"}}`, steps: lines{"update"},

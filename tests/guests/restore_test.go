@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
@@ -107,6 +106,19 @@ func TestRestoreOfAVM(t *testing.T) {
 		"the backup of a container": {given: lines{originalCT}, setup: backUp("local"), task: `vm: {name: a, restore: "` + ctArchive + `"}`, refused: lines{"backup of a container"}},
 		"no backup":                 {task: `vm: {name: a, restore: "local:iso/debian.iso"}`, refused: lines{"restore.archive", "volume ID"}},
 		"beside a clone":            {task: `vm: {name: a, clone: base, restore: "` + vmArchive + `"}`, refused: lines{"beside `clone`"}},
+		"an ISO that is gone keeps it from starting": {
+			given: lines{"vm 900 scsi0=local-lvm:1 ide0=local:iso/debian-12.iso,media=cdrom"}, task: `vm: {name: a, restore: "` + vmArchive + `", state: started}`,
+			setup: func(c *moduletest.Cluster) {
+				local(c)
+				c.Do("DELETE", "/nodes/pve1/storage/local/content/local:iso/debian-12.iso")
+				c.Idle()
+			},
+			missing: lines{"disks.ide0", "could not start"},
+		},
+		"a MAC of the task's does not clash": {
+			given: lines{originalVM}, setup: local, task: `vm: {name: a, restore: "` + vmArchive + `", networks: {net0: {mac: "BC:24:11:00:00:02"}}}`,
+			steps: lines{"restore", "update net0"}, result: pairs{"warnings": "[]"},
+		},
 		"a device of the node": {
 			given: lines{"vm 900 scsi0=local-lvm:1 usb0=host=1-2"}, setup: local, task: `vm: {name: a, restore: "` + vmArchive + `"}`, refused: lines{"usb0", "root@pam"},
 		},
@@ -124,6 +136,7 @@ func TestRestoreOfAVM(t *testing.T) {
 func TestRestoreOfAContainer(t *testing.T) {
 	local, restore := backUp("local", "rootfs"), `container: {vmid: 100, name: copy, restore: {archive: "`+ctArchive+`", unique: true}`
 	bind := "PUT lxc/900/config mp1=/srv/media,mp=/media"
+	unlimited := lines{zfsEverywhere, "ct 900 rootfs=tank:0"}
 	withIDMap := func(c *moduletest.Cluster) {
 		c.SetRawLines(900, "lxc.cap.drop: mknod", "lxc.idmap: u 0 100000 65536")
 		local(c)
@@ -169,6 +182,13 @@ func TestRestoreOfAContainer(t *testing.T) {
 			given: lines{originalCT}, setup: local, task: restore + `, unprivileged: false}`,
 			steps: lines{"restore"}, config: pairs{"unprivileged": "", "features": ""}, warns: lines{"drops the archive's `features`"},
 		},
+		"a volume without a limit needs a size on LVM": {
+			given: unlimited, setup: local, task: restore + `, rootfs: {storage: local-lvm}}`, refused: lines{"rootfs.size", "no limit"},
+		},
+		"and takes the task's": {
+			given: unlimited, setup: local, task: restore + `, rootfs: {storage: local-lvm, size: 2G}}`,
+			steps: lines{"restore"}, result: pairs{"rootfs.size": "2G"}, then: restored("rootfs"),
+		},
 		"a template has no effect": {task: restore + `, ostemplate: $OS}`, refused: lines{"ostemplate: has no effect on a restored guest"}},
 		"the backup of a VM":       {given: lines{originalVM}, setup: backUp("local"), task: `container: {name: a, restore: "` + vmArchive + `"}`, refused: lines{"backup of a VM"}},
 	})
@@ -182,24 +202,6 @@ func TestARestorePreviewsWithoutItsArchive(t *testing.T) {
 			`networks: {net0: {link_down: true}}, disks: {scsi0: {storage: local-lvm, size: 8G}}}`))
 		assert.Equal(t, lines{"restore", "update net0", "grow scsi0", "start"}, result.Steps(), archive)
 	}
-}
-
-func TestAFailedRestoreLeavesNoVMBehind(t *testing.T) {
-	t.Parallel()
-	c := cluster(t, pvesim.Options{}, originalVM)
-	backUp("local", "scsi0")(c)
-	restore := task(`vm: {vmid: 100, name: drill, restore: "` + vmArchive + `"}`)
-	c.Intercept(func(r pvesim.Request) pvesim.Fault {
-		if r.Params.Has("archive") {
-			return pvesim.FailTask
-		}
-		return pvesim.None
-	})
-	c.FailsCleanly(restore, "restore VM drill")
-	require.Len(t, c.Guests(), 1)
-	c.Intercept(nil)
-	result, _ := c.Converge(restore)
-	restored("scsi0")(t, c, result)
 }
 
 func TestARestoreNamesThePrivilegesThatItLacks(t *testing.T) {

@@ -1634,6 +1634,14 @@ EXAMPLES = r"""
   idem.pve.vm:
     name: web
     state: absent
+
+- name: Restore a copy beside its original, with its NIC down
+  idem.pve.vm:
+    name: web-drill
+    restore: {archive: "pbs:backup/vm/100/2026-01-01T00:00:00Z", unique: true}
+    networks:
+      net0: {link_down: true}
+    state: started
 """
 
 RETURN = r"""

@@ -134,16 +134,11 @@ func (b *Builder) copyConfig(source *model.State) bool {
 		}
 	}
 	for key, value := range config {
-		if slices.Contains(task.InternalKeys, key) || volume.IsUnused(key) || strings.TrimSpace(value) == "" {
-			continue
+		if !slices.Contains(task.InternalKeys, key) && !volume.IsUnused(key) && strings.TrimSpace(value) != "" {
+			b.Guest().Current[key] = value
 		}
-		if _, row := b.Task.Locate(key); row.Fields.Find("mac") != nil {
-			fields := b.Task.Fields(key, value)
-			fields[row.Fields.Find("mac").PVEKey()] = option.Unknown
-			value, _ = fields.Format(row.BareKey())
-		}
-		b.Guest().Current[key] = value
 	}
+	b.renewMACs()
 	return true
 }
 

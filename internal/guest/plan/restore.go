@@ -132,7 +132,15 @@ func (b *Builder) renewMACs() {
 // warnOfTwin says so if the guest that the backup was made of still has a MAC address that the restored one keeps.
 func (b *Builder) warnOfTwin(id pve.VolumeID) {
 	t, g := b.Task, b.Guest()
-	macs := t.MACs(g)
+	var macs []string
+	for _, key := range g.Keys() {
+		if _, row := t.Locate(key); row.Fields.Find("mac") != nil {
+			field := row.Fields.Find("mac").PVEKey()
+			if s := t.Settings[key]; s == nil || !s.Remove && s.Fields[field] == "" {
+				macs = append(macs, t.Fields(key, g.Current[key])[field])
+			}
+		}
+	}
 	if len(macs) == 0 || cluster.BackedUpVMID(id) == 0 {
 		return
 	}
@@ -147,6 +155,9 @@ func (b *Builder) warnOfTwin(id pve.VolumeID) {
 func (b *Builder) RestoreVolume(c *Creation, slot, storage, format string) {
 	const at = "restore.storage"
 	b.checkStorage(at, b.Guest().Node, storage, "")
+	if size, isSized := b.Guest().VolumeIn(slot).Size(); isSized && size == 0 && volume.IsMount(slot) {
+		b.checkUnlimited(b.Task.Path(slot)+".size", storage)
+	}
 	c.Needs = append(c.Needs, cluster.StorageNeed(at, model.AllocateSpace, storage))
 	archived := volume.Volume{ID: volume.Future(b.Guest().VolumeIn(slot).Storage()), Props: pve.Props{"format": format}}
 	b.Guest().Rename(slot, storage, b.formatAfterCopy(archived, storage, ""))

@@ -66,7 +66,8 @@ func (g *Gate) filesToStart(withVolumes bool) map[string]pve.VolumeID {
 	}
 	for _, slot := range guest.Slots() {
 		v, _ := volume.Parse(guest.Value(slot))
-		if withVolumes && v.ID.Valid() && !v.IsFuture() && !volume.IsUnused(slot) && !g.Planned().Write(slot) && guest.Exists() && !guest.Owns(v) {
+		isInherited := !g.Planned().Write(slot) && (guest.Exists() || guest.RestoredFrom != nil)
+		if withVolumes && isInherited && v.ID.Valid() && !v.IsFuture() && !volume.IsUnused(slot) && !guest.Owns(v) {
 			files[g.task.Path(slot)] = v.ID
 		}
 	}

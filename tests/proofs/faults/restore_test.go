@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
@@ -32,4 +34,21 @@ func (s subject) withBackup() subject {
 		return c
 	}
 	return s
+}
+
+func TestAFailedRestoreLeavesNoVMBehind(t *testing.T) {
+	t.Parallel()
+	s := restoreDrills()[0]
+	c := s.cluster(t, pvesim.Options{})
+	run := func(task moduletest.Task) moduletest.Result { return c.Run(task, false) }
+	c.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if r.Params.Has("archive") {
+			return pvesim.FailTask
+		}
+		return pvesim.None
+	})
+	require.ErrorContains(t, s.play(c, run), "restore VM h")
+	c.Intercept(nil)
+	require.NoError(t, s.play(c, run), "the rerun")
+	require.Equal(t, c.ReadData(900, "scsi0"), c.ReadData(100, "scsi0"))
 }

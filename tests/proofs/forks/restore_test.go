@@ -2,9 +2,14 @@ package forks_test
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"idem.pve/tests/moduletest"
+	"idem.pve/tests/pvesim"
 )
 
 func TestFiveRestoreOneGuest(t *testing.T) {
@@ -42,4 +47,27 @@ func TestForksEditRawLinesBesideTheAPI(t *testing.T) {
 		c.race(numbered(5, "container: {name: g, lxc: {cap.drop: [mknod, sys_time]}}"))
 		require.Equal(c.T, []string{"lxc.cap.drop: mknod", "lxc.cap.drop: sys_time"}, c.RawLines(100))
 	})
+}
+
+func TestRawLinesWaitForABackupThatBeginsMeanwhile(t *testing.T) {
+	t.Parallel()
+	c := &track{Cluster: moduletest.New(t, pvesim.Options{})}
+	c.given("container: {name: g, vmid: 100, " + newContainer + "}")
+	begin := sync.OnceFunc(func() {
+		finish := c.StartBackup(100, "local", "backup")
+		c.Intercept(func(r pvesim.Request) pvesim.Fault {
+			if r.Path == "/nodes/pve1/tasks" { // the task has begun to wait
+				assert.NoError(t, finish())
+			}
+			return pvesim.None
+		})
+	})
+	c.InterceptSSH(func(r pvesim.SSHRequest) pvesim.Fault {
+		if begin(); r.Operation == "Rename" {
+			assert.Empty(t, c.Config(100)["lock"], "written under the backup's lock")
+		}
+		return pvesim.None
+	})
+	c.given("container: {name: g, lxc: {kmsg: 0}}")
+	require.Equal(t, []string{"lxc.kmsg: 0"}, c.RawLines(100))
 }
