@@ -99,7 +99,7 @@ var mutants = []mutant{
 		pkg: "faults", proof: "TestAFailedRestoreLeavesNoVMBehind", says: "VM 100 is empty"},
 	{name: "append raw lines to the file", file: "internal/nodefs/container.go",
 		old: "if end < 0 {", new: "if true {",
-		pkg: "properties", proof: "TestRandomRawLinesChangeOnlyWhatTheyName", says: "does not stay|the snapshot|still"},
+		pkg: "properties", proof: "TestRandomRawLinesChangeOnlyWhatTheyName", says: "the value did not hold"},
 	{name: "write raw lines on an old reading", file: "internal/nodefs/container.go",
 		old: "if cluster.DigestOf(file) != digest {", new: "if false {",
 		pkg: "forks", proof: "TestRawLinesWaitForABackupThatBeginsMeanwhile", says: "written under the backup's lock"},

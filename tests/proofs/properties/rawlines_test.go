@@ -24,10 +24,8 @@ func TestRandomRawLinesChangeOnlyWhatTheyName(t *testing.T) {
 	c.AddSnapshot(100, "before")
 	head, sections, _ := strings.Cut(strings.Replace(c.ReadFile(file), "lxc.cap.drop: saved\n", "", 1), "\n[")
 	rapid.Check(t, func(rt *rapid.T) {
-		before := head
-		for range rapid.IntRange(0, 6).Draw(rt, "lines") {
-			before += key.Draw(rt, "key") + ": " + value.Draw(rt, "value") + "\n"
-		}
+		line := rapid.Custom(func(rt *rapid.T) string { return key.Draw(rt, "key") + ": " + value.Draw(rt, "value") + "\n" })
+		before := head + strings.Join(rapid.SliceOfN(line, 0, 6).Draw(rt, "lines"), "")
 		c.WriteFile(file, before+"\n["+sections)
 		wanted, lxc := rapid.MapOfN(key, rapid.SliceOfN(value, 0, 3), 1, 3).Draw(rt, "wanted"), map[string]any{}
 		for key, values := range wanted {
