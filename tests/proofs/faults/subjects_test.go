@@ -39,6 +39,7 @@ func subjects() (all []subject) {
 		all = append(all, subject{p.Name, p.Cluster, p.Play})
 	}
 	const vm, container = "vm: {name: g, node: pve1, " + oneDisk, "container: {name: g, node: pve1, " + oneMount
+	all = append(all, restoreDrills()...)
 	return append(all,
 		drill("destroy-a-disk", vm+"}", "disk: {guest: g, slot: scsi0, state: absent}"),
 		drill("detach-a-disk", vm+", state: started}", "disk: {guest: g, slot: scsi0, state: detached}"),
