@@ -88,6 +88,9 @@ func asModule(t *testing.T, env map[string]string, task moduletest.Task, check b
 
 func asCommand(flags ...string) form {
 	return func(t *testing.T, env map[string]string, task moduletest.Task, check bool) (moduletest.Result, string) {
+		if task.Module == "guest_info" { // which only a playbook can call
+			return asModule(t, env, task, check)
+		}
 		command := map[bool]string{true: "plan", false: "apply"}[check]
 		out := program(t, env, asJSON(task.Args), append([]string{task.Module, command, "--debug", "-f", "-"}, flags...)...)
 		if len(flags) == 0 {
