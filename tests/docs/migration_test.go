@@ -17,8 +17,8 @@ import (
 // ": value". A cell that begins with "`path`: " lists what is inside that path, and "the same" repeats the first cell.
 func TestMigrationTablesNameOurOptions(t *testing.T) {
 	for name, want := range map[string][]string{
-		"docs/from-community-proxmox.md": {"*", "vm", "container", "disk", "vm", "file", "snapshot", "backup"},
-		"docs/from-terraform.md":         {"*", "vm", "container", "file", "*", "vm", "container"},
+		"docs/from-community-proxmox.md": {"*", "vm", "container", "disk", "vm", "file", "snapshot", "backup", "guest_info", "vm", "vm"},
+		"docs/from-terraform.md":         {"*", "vm", "container", "file", "vm", "guest_info", "*", "vm", "container"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			modules, unknown := checkTables(read(t, name))
