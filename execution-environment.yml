@@ -21,9 +21,9 @@ dependencies:
     - openssh-clients
   galaxy:
     collections:
-      - name: idem-pve/idem-pve-0.1.0.tar.gz
+      - name: idem-pve/idem-pve-0.2.0.tar.gz
         type: file
 
 additional_build_files:
-  - src: dist/idem-pve-0.1.0.tar.gz
+  - src: dist/idem-pve-0.2.0.tar.gz
     dest: idem-pve

@@ -1,11 +1,11 @@
 ---
 namespace: idem
 name: pve
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 authors:
   - The idem.pve project
-description: Idempotent modules for Proxmox VE virtual machines, containers, disks and files
+description: Idempotent modules and an inventory for Proxmox VE guests, with their disks, files, snapshots, backups, firewall and HA
 license:
   - GPL-3.0-or-later
 tags: [proxmox, virtualization, cloud, infrastructure, linux]
