@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"idem.pve/internal/job"
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
 	"idem.pve/internal/site"
@@ -66,7 +65,7 @@ func (a *app) read(path string) ([]*spec.Entry, error) {
 
 func (w *work) assign(arguments []string) error {
 	for _, entry := range w.entries {
-		if err := entry.Assign(job.Options(entry.Module), arguments); err != nil {
+		if err := entry.Assign(entry.Module.AllOptions(), arguments); err != nil {
 			return err
 		}
 	}

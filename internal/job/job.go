@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
-	"sync"
 
 	"idem.pve/internal/module"
 	"idem.pve/internal/option"
@@ -21,19 +20,6 @@ type Job struct {
 	task    module.Task
 }
 
-var tables sync.Map
-
-// Options is m.AllOptions, made once, so that the entries of a site do not each hold a copy.
-func Options(m *module.Module) option.Table {
-	cached, _ := tables.Load(m)
-	table, ok := cached.(option.Table)
-	if !ok {
-		table = m.AllOptions()
-		tables.Store(m, table)
-	}
-	return table
-}
-
 // Load decodes and checks raw arguments. Beside an error, the job serves only to report it.
 func Load(m *module.Module, raw map[string]any, in option.Input) (j *Job, err error) {
 	j = &Job{Module: m, Secrets: &report.Secrets{}}
@@ -41,7 +27,7 @@ func Load(m *module.Module, raw map[string]any, in option.Input) (j *Job, err er
 	if err := checkShape(raw); err != nil {
 		return j, err
 	}
-	j.Secrets = report.FindSecrets(Options(m), raw, in.Getenv)
+	j.Secrets = report.FindSecrets(m.AllOptions(), raw, in.Getenv)
 	if j.task, j.Args, err = m.Load(raw, in); err == nil {
 		j.Links = j.task.Links()
 	}

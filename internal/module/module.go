@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"idem.pve/internal/cluster"
 	"idem.pve/internal/option"
@@ -82,8 +83,19 @@ type Exported struct {
 	Incomplete bool     // some of that could not be read, as on a node that is down
 }
 
-// AllOptions returns the module's options and those of the connection.
-func (m *Module) AllOptions() option.Table { return slices.Concat(m.Options, Connection) }
+var tables sync.Map // by module
+
+// AllOptions returns the module's options and those of the connection. Every entry of a site needs them,
+// so the table is made once, and nobody may alter it.
+func (m *Module) AllOptions() option.Table {
+	cached, _ := tables.Load(m)
+	table, ok := cached.(option.Table)
+	if !ok {
+		table = slices.Concat(m.Options, Connection)
+		tables.Store(m, table)
+	}
+	return table
+}
 
 // Load decodes and checks raw arguments. It returns what it could decode even beside an error.
 func (m *Module) Load(raw map[string]any, in option.Input) (Task, option.Values, error) {

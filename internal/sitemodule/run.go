@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -39,7 +40,7 @@ func run(ctx context.Context, m *module.Module, resources []*module.Module, call
 
 // load validates the task and its entries. Its errors hold no secret.
 func load(m *module.Module, resources []*module.Module, call module.Call) (_ *site.Site, parallel int, _ error) {
-	table := m.AllOptions()
+	table := slices.Clone(m.AllOptions())
 	table.Find("api_host").Required = false // each entry may have its own
 	args, err := table.Decode(call.Args, option.Input{Check: call.Input.Check})
 	if err != nil {

@@ -140,7 +140,7 @@ func (r *reader) entry(m *module.Module, node *yaml.Node) *Entry {
 	}
 	r.lines, r.values = map[string]int{}, 0
 	faults := len(r.errs)
-	args, _ := r.value(node, place{o: &option.Option{Type: option.Group, Fields: job.Options(m)}}).(map[string]any)
+	args, _ := r.value(node, place{o: &option.Option{Type: option.Group, Fields: m.AllOptions()}}).(map[string]any)
 	if len(r.errs) > faults || r.stopped {
 		return nil
 	}

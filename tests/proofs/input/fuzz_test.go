@@ -54,7 +54,7 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte, check bool) {
 		for _, m := range moduletest.Modules {
 			if values, err := validate(t, m, read(text), check); err == nil {
-				again, err := job.Options(m).Decode(read([]byte(asJSON(values))), option.Input{Check: check})
+				again, err := m.AllOptions().Decode(read([]byte(asJSON(values))), option.Input{Check: check})
 				require.NoError(t, err)
 				require.Equal(t, values, again)
 			}
@@ -90,11 +90,11 @@ func FuzzAssign(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text, argument string) {
 		for _, m := range moduletest.Modules {
 			entries, _ := spec.Read(strings.NewReader(text), "spec.yml", ".", []*module.Module{m})
-			if len(entries) == 0 || entries[0].Assign(job.Options(m), []string{argument}) != nil {
+			if len(entries) == 0 || entries[0].Assign(m.AllOptions(), []string{argument}) != nil {
 				continue
 			}
 			once := asJSON(entries[0].Args)
-			require.NoError(t, entries[0].Assign(job.Options(m), []string{argument}))
+			require.NoError(t, entries[0].Assign(m.AllOptions(), []string{argument}))
 			require.Equal(t, once, asJSON(entries[0].Args))
 			_, _ = validate(t, m, entries[0].Args, false)
 		}
