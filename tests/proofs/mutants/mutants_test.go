@@ -24,9 +24,10 @@ type mutant struct {
 }
 
 const (
-	edits  = "TestAnEditBetweenOurReadAndOurWriteIsKept/"
-	matrix = "TestAFaultAtEveryRequest/"
-	copies = "TestRandomSnapshotsAndBackupsKeepThePromises/"
+	edits     = "TestAnEditBetweenOurReadAndOurWriteIsKept/"
+	firewalls = "TestNoStepOfARandomFirewallLocksOutOrLetsIn"
+	matrix    = "TestAFaultAtEveryRequest/"
+	copies    = "TestRandomSnapshotsAndBackupsKeepThePromises/"
 )
 
 var mutants = []mutant{
@@ -103,6 +104,21 @@ var mutants = []mutant{
 	{name: "write raw lines on an old reading", file: "internal/nodefs/container.go",
 		old: "if cluster.DigestOf(file) != digest {", new: "if false {",
 		pkg: "forks", proof: "TestRawLinesWaitForABackupThatBeginsMeanwhile", says: "written under the backup's lock"},
+	{name: "insert any firewall rule enabled", file: "internal/guest/firewall/order.go",
+		old: "rule: l.want[i].disabled()}", new: "rule: l.want[i]}",
+		pkg: "properties", proof: firewalls, says: "lets port"},
+	{name: "change the firewall's policy before its rules", file: "internal/guest/firewall/plan.go",
+		old: "p.planRules(true)", new: "",
+		pkg: "properties", proof: firewalls, says: "lets port"},
+	{name: "remove a firewall rule without the digest", file: "internal/guest/firewall/plan_rules.go",
+		old: `params["digest"] = p.rulesDigest`, new: "",
+		pkg: "forks", proof: "TestARuleAddedBetweenOurReadAndOurRemovalCostsNoOther", says: "removed and written anew"},
+	{name: "join HA with its default state", file: "internal/guest/ha/plan.go",
+		old: "= stateNow(g), stateNow(g)", new: "= stateNow(g), started",
+		pkg: "forks", proof: "TestForksJoinAndLeaveHA/ten", says: "stopped"},
+	{name: "start before HA has left its error state", file: "internal/guest/exec/await.go",
+		old: "case a.Has(model.RequestHA) && a.Guest.HAError:", new: "case false:",
+		pkg: "faults", proof: matrix + "recover-from-an-HA-error", says: "did not hold"},
 	{name: "show a failure unmasked", file: "internal/report/report.go",
 		old: "secrets.Hide(err.Error()), err", new: "err.Error(), err",
 		pkg: "input", proof: "TestNoSecretInAnyOutputOfAnyExample", says: `should not contain "MARKED"`},
