@@ -37,15 +37,31 @@
     unset: [networks.net0.tag]
     allow: [restart]
 
-- name: Remove the VM and its disks
+- name: Put it under HA, and let only SSH and the web in
   idem.pve.vm:
     name: web
-    state: absent
+    ha: {max_restart: 2}
+    networks:
+      net0: {firewall: true}
+    firewall:
+      enable: true
+      rules:
+        - {type: in, action: ACCEPT, macro: SSH}
+        - {type: in, action: ACCEPT, proto: tcp, dport: [80, 443]}
+
+- name: Back it up
+  idem.pve.backup: {guest: web, storage: local, max_age: 24h}
+  register: backup
 
 - name: Restore a copy beside its original, with its NIC down
   idem.pve.vm:
     name: web-drill
-    restore: {archive: "pbs:backup/vm/100/2026-01-01T00:00:00Z", unique: true}
+    restore: {archive: "{{ backup.volume }}", unique: true}
     networks:
       net0: {link_down: true}
     state: started
+
+- name: Remove the VM and its disks
+  idem.pve.vm:
+    name: web
+    state: absent

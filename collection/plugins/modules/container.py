@@ -851,19 +851,18 @@ EXAMPLES = r"""
         path: /srv
     wait_for_ip: true
 
-- name: Remove it; the borrowed volume stays
+- name: Give it the TUN device by raw lines, which go by SSH
   idem.pve.container:
     name: app
-    state: absent
-
-- name: Give a container the TUN device by raw lines, which go by SSH
-  idem.pve.container:
-    name: vpn
-    create: false
     allow: [restart]
     lxc:
       cgroup2.devices.allow: c 10:200 rwm
       mount.entry: /dev/net/tun dev/net/tun none bind,create=file
+
+- name: Remove it; the borrowed volume stays
+  idem.pve.container:
+    name: app
+    state: absent
 """
 
 RETURN = r"""
