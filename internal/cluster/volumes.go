@@ -106,6 +106,10 @@ func (a *Answers) Lacks(node string, id pve.VolumeID) bool {
 		return true
 	}
 	// Without this privilege PVE lists no snippet, and only the volumes of some guests.
-	seesAll, _ := a.HasPrivilege("/storage/"+id.Storage(), "Datastore.Allocate")
-	return seesAll
+	if seesAll, _ := a.HasPrivilege("/storage/"+id.Storage(), "Datastore.Allocate"); !seesAll {
+		return false
+	}
+	// Nor does it list a type of content that the storage has not enabled, though a guest can use that.
+	_, err = Volume(node, id).Ask(a)
+	return IsRefusal(err) && !errors.Is(err, ErrUnanswered)
 }
