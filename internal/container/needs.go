@@ -9,8 +9,11 @@ import (
 
 // needs knows that PVE counts a container's unusedN among its options, and not among its disks.
 func needs(_ *model.State, e plan.Edit, _ bool, common []model.Need) []model.Need {
-	if volume.IsUnused(e.Key) {
+	switch {
+	case volume.IsUnused(e.Key):
 		common[0].Privilege = privOptions
+	case e.Kind == model.Revert && e.Key == "features": // what that takes depends on the features in effect
+		common[0].Privilege = ""
 	}
 	return common
 }

@@ -12,6 +12,9 @@ import (
 // needs adds the privileges that depend on a key's value. PVE checks both the new value and the one in effect.
 func needs(g *model.State, e plan.Edit, atCreation bool, common []model.Need) []model.Need {
 	at, isDrive := common[0].Option, volume.IsDisk(e.Key) || volume.IsFirmware(e.Key)
+	if e.Kind == model.Revert { // PVE lets whoever may change any key of a VM revert all
+		return []model.Need{{Option: at}}
+	}
 	if isDrive || atCreation && e.Key == "tags" { // not every release checks the tags of a new VM
 		common[0].Privilege = ""
 	}

@@ -81,6 +81,10 @@ var smallRoles = map[string]smallRole{
 	"destroy a mount point": {
 		given: lines{"ct 100 mp0=nfs:1,mp=/m"}, task: `disk: {guest: 100, slot: mp0, state: absent}`, needs: pairs{"/vms/100": "VM.Config.Disk,VM.Config.Options"},
 	},
+	"drop a container's pending change": {
+		given: lines{"ct 100 mp0=nfs:1,mp=/m", "start ct 100", "PUT lxc/100/config delete=mp0"}, task: `container: {vmid: 100, mounts: {mp0: {size: 1}}, cores: 2}`,
+		needs: pairs{"/vms/100": "VM.Config.Disk,VM.Config.CPU"},
+	},
 	"take a disk": {
 		given: lines{"vm 100", "vm 200 scsi1=nfs:1"}, task: `disk: {guest: 100, slot: scsi1, take_from: {guest: 200, slot: scsi1}}`,
 		needs: pairs{"/vms/100": "VM.Config.Disk", "/vms/200": "VM.Config.Disk", "/storage/nfs": "Datastore.AllocateSpace"},

@@ -13,8 +13,8 @@ import (
 // editNeeds returns the privileges that PVE asks for an edit. The first is the one on the guest for the key itself.
 func (b *Builder) editNeeds(e Edit, atCreation bool) []model.Need {
 	g, at := b.Guest(), b.Task.Path(e.Key)
-	if e.Kind == model.Revert { // PVE lets whoever may change any key of a VM revert all
-		return []model.Need{{Option: at}}
+	if e.Kind == model.Revert {
+		return b.in.Rules.Needs(g, e, atCreation, []model.Need{{Option: at, Privilege: e.Privilege}})
 	}
 	needs := slices.Concat([]model.Need{{Option: at, Privilege: e.Privilege}},
 		model.BridgeNeeds(at, e.Key, e.Send), model.BridgeNeeds(at, e.Key, g.Current[e.Key]))
