@@ -93,6 +93,9 @@ releases:
           vm - a running VM now needs ``allow: [restart]`` to migrate if it has virtiofs, a mapped USB device, or snapshots on ZFS
           without a replication job. Before, PVE failed the migration.
         - >-
+          vm, disk - moving a disk that uses io_uring to thick LVM or CIFS now needs ``allow: [restart]`` if its VM runs, and a
+          clone of that VM to such a storage is refused before any write. Before, PVE failed the copy.
+        - >-
           vm, disk - a line that gives an ISO image as a disk, such as ``local:iso/x.iso,media=disk``, is now refused, as is an
           unknown ``media``. Before, it was written as a CD. A guest that already has such a line keeps it.
         - >-

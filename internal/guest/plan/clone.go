@@ -57,6 +57,7 @@ func (b *Builder) planClone(c *Creation) {
 	}
 	if params["storage"] != "" {
 		b.checkStorage("clone.storage", g.Node, params["storage"], params["format"])
+		b.checkLiveClone(source, params["storage"])
 	} else if full {
 		b.checkFormatInPlace(task.Known(params["format"]))
 	}

@@ -82,6 +82,9 @@ func (b *Builder) move(w volume.Want, storagePath string) {
 	case g.IsUp() && !movesLive:
 		b.planAgainStopped(at, "moving this volume")
 		return
+	case b.ioUringBlocksMirror(g, w.Slot, storage):
+		b.planAgainStopped(at, "moving a disk that uses io_uring to "+storage)
+		return
 	case b.isLinkedClone(w.Slot, v) && !b.Task.Clone.Bool("full"):
 		b.Refuse(at, "%s is a linked clone on %s, and moving it makes a full copy; to accept that, move it in the guest's own task, with `clone: {source: ..., full: true}`",
 			w.Slot, v.Storage())

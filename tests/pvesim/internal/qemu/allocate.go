@@ -221,7 +221,7 @@ func (a *allocation) importVolume(conf *core.Config, d drive, source string) err
 	}
 	return owner.lockedAsSource(30*time.Second, func() error {
 		copied, err := a.copyDisk(diskCopy{
-			from: from, live: owner.running(), sameVM: owner.id == a.id,
+			from: from, source: owner.id, live: owner.running(), sameVM: owner.id == a.id,
 			key: d.key, storage: d.storage(), format: d.Values["format"], size: fixedSize(conf.Values, d),
 		})
 		if err == nil {
@@ -246,6 +246,7 @@ func (v vm) lockedAsSource(timeout time.Duration, f func() error) error {
 // A diskCopy describes a full copy of a drive. Empty fields of the target mean: as the source.
 type diskCopy struct {
 	from         drive // without a key if it is attached nowhere
+	source       int   // the VM that has it
 	snapshot     string
 	live, sameVM bool
 
@@ -265,10 +266,27 @@ func (c diskCopy) check() error {
 	)
 }
 
+// checkIOUring refuses to mirror a disk that uses io_uring to a storage on which that hangs. Ceph's krbd is not simulated.
+func (a *allocation) checkIOUring(c diskCopy, from storage.Ref, to storage.Storage) error {
+	source := a.Guest(c.source)
+	isMirrored := c.live && c.snapshot == "" && isDrive(c.from.key) && !c.from.isCloudInit() && !among(c.key, "efidisk0 tpmstate0")
+	if !isMirrored || source == nil || from.Storage == to.ID {
+		return nil
+	}
+	old, err := a.store.Config(from.Storage)
+	aio := c.from.Values["aio"]
+	isDefault := aio == "" && !among(old.Type, "lvm cifs") && machineRank(versionedMachine(a.Version, source.Conf.Values)) < 1000
+	return cmp.Or(err, failIf((aio == "io_uring" || isDefault) && among(to.Type, "lvm cifs"),
+		"target storage is known to cause issues with aio=io_uring (used by current drive)"))
+}
+
 func (a *allocation) copyDisk(c diskCopy) (drive, error) {
 	ref, parseErr := a.store.Parse(c.from.file())
 	s, err := a.store.Config(cmp.Or(c.storage, ref.Storage))
 	if err := cmp.Or(c.check(), parseErr, err); err != nil {
+		return drive{}, err
+	}
+	if err := a.checkIOUring(c, ref, s); err != nil {
 		return drive{}, err
 	}
 	a.Logf("create full clone of drive %s", strings.TrimSpace(c.from.key+" ("+ref.ID+")"))

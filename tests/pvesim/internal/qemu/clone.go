@@ -226,7 +226,7 @@ func (c *cloning) copyDrive(a *allocation, d drive) (drive, error) {
 	snapshot := a.Params["snapname"]
 	if c.copiesInFull(d) {
 		return a.copyDisk(diskCopy{
-			from: d, snapshot: snapshot, live: c.live,
+			from: d, source: c.source.id, snapshot: snapshot, live: c.live,
 			key: d.key, storage: a.Params["storage"], format: a.Params["format"], size: fixedSize(c.from, d),
 		})
 	}

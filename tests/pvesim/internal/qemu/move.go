@@ -85,7 +85,7 @@ func (v vm) moveToStorage() error {
 
 func (a *allocation) replaceWithCopy(conf *core.Config, old drive) error {
 	copied, err := a.copyDisk(diskCopy{
-		from: old, live: a.running(), sameVM: true,
+		from: old, source: a.id, live: a.running(), sameVM: true,
 		key: old.key, storage: a.Params["storage"], format: a.Params["format"], size: fixedSize(conf.Values, old),
 	})
 	if err != nil {
