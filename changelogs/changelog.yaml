@@ -41,6 +41,10 @@ releases:
           idem-pve - ``plan --strict`` also reports the guests, slots and settings that a site does not name.
       breaking_changes:
         - >-
+          vm, container - ``state: started`` and ``restarted`` now take a guest out of HA's ``error`` state, even if the task does
+          not name ``ha``, and so do ``stopped`` and ``absent`` for a running guest. That needs ``Sys.Console`` on ``/``. With
+          ``started``, a running guest in that state gets a warning, or is restarted if the task has ``allow: [restart]``.
+        - >-
           all modules - a task that has something to do now fails before its first write if the login lacks a privilege, and one
           message names all that are missing. This happens under ``--check`` too, except that a login which may only audit the
           guest gets warnings. Before, such a task failed half way.
@@ -70,7 +74,8 @@ releases:
           handed over by ``take_from``. Detach one of the slots first.
         - >-
           vm, container - ``state: absent`` by name with ``pool`` now leaves a guest outside that pool alone, with a warning,
-          since it may be a namesake. To remove it anyway, give ``vmid`` or leave out ``pool``.
+          since it may be a namesake. To remove it anyway, give ``vmid`` or leave out ``pool``. If the login cannot tell who is in
+          the pool, the task fails and asks for ``Pool.Audit``.
         - >-
           vm, container, disk - a task now fails before it stops, restarts or migrates a guest that could not start again because
           a snippet, an ISO image or a bridge is missing on its node. Before, the guest was left stopped.
@@ -152,8 +157,11 @@ releases:
           silently.
         - >-
           idem-pve - ``export`` now includes ``ha``, ``firewall`` and ``lxc``, a container's volume of size 0, and a borrowed
-          volume that is inactive. A site that you export anew therefore manages these too.
+          volume that is inactive. A site that you export anew therefore manages these too. Its ``ha`` needs ``Sys.Audit`` on
+          ``/`` to be read, and ``Sys.Console`` there to be changed.
       minor_changes:
+        - >-
+          disk - if a VM and a container have the same name, the error now lists both, and ``node`` tells them apart.
         - >-
           collection - it now ships a program for all five platforms, so macOS on amd64 no longer needs Go.
         - >-
@@ -202,8 +210,8 @@ releases:
           vm, container, disk - a task now waits for every lock of a backup, and for a migration that is still cleaning up on its
           source node. Before, it failed after three seconds and advised you to unlock the guest.
         - >-
-          vm, container - a task now fails at once if HA gives up on starting the guest, and names HA's ``error`` state. Before,
-          it waited for ten minutes.
+          vm, container - a task now fails at once if HA gives up on starting, stopping or migrating the guest, and names HA's
+          ``error`` state. Before, it waited until its time ran out.
         - >-
           vm, container - a migration that PVE cannot make is now refused before any write. That covers storage types that do not
           fit, a device of the node, and shared storage that the target lacks. A volume that PVE cannot send to a shared
