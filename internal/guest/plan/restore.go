@@ -50,9 +50,6 @@ func (b *Builder) planRestore(c *Creation) {
 	} else {
 		b.warnOfTwin(id)
 	}
-	if b.in.Preview && t.NamesAspect("firewall") {
-		b.Warn("firewall: PVE restores the archive's own and does not show it beforehand, so the apply may take other steps")
-	}
 	b.in.Rules.BeforeRestore(b, c)
 	for _, key := range g.Keys() {
 		c.Needs = append(c.Needs, model.BridgeNeeds("restore", key, g.Current[key])...)
