@@ -48,10 +48,12 @@ func checkGroup(b *plan.Builder, name string) []model.Effect {
 		return nil
 	}
 	b.Warn("ha.group: %s", move)
-	if !g.IsUp() || g.Traits.MigratesLive {
-		return nil
+	effects := b.LocalVolumesLeave("ha.group")
+	if g.IsUp() && !g.Traits.MigratesLive {
+		stop := model.Effect{Kind: model.Stop, Reason: "ha.group: " + move + ", and a container is restarted for that"}
+		effects = append(effects, stop, model.Effect{Kind: model.Start})
 	}
-	return []model.Effect{{Kind: model.Stop, Reason: "ha.group: " + move + ", and a container is restarted for that"}, {Kind: model.Start}}
+	return effects
 }
 
 // targets returns the nodes of which HA would pick one for a guest on a node, or none if it would leave the guest there.

@@ -30,6 +30,15 @@ func (b *Builder) localVolumes() []localVolume {
 	return local
 }
 
+// LocalVolumesLeave returns the effects on the volumes if PVE migrates the guest by itself, because of the option at path.
+func (b *Builder) LocalVolumesLeave(path string) []model.Effect {
+	var effects []model.Effect
+	for _, l := range b.localVolumes() {
+		effects = append(effects, model.Effect{Kind: model.MigrateVolume, Option: path, Key: l.slot, Volume: l.Volume, Storage: l.from.ID, Format: l.Format()})
+	}
+	return effects
+}
+
 // moveToSharedStorage moves those volumes ahead of the migration that PVE cannot send to its target storage, if that
 // is shared. A third party's storage may take no transfer but surely takes a move, so there all move unless a VM runs.
 func (b *Builder) moveToSharedStorage(node, storage, storagePath string) {

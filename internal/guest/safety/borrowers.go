@@ -11,7 +11,7 @@ import (
 	"idem.pve/internal/volume"
 )
 
-// guardBorrowers needs `break_mounts` for each other guest that uses a volume which the step destroys or renames.
+// guardBorrowers needs `break_mounts` for each further use of a volume that the step destroys, renames or rolls back.
 func guardBorrowers(g *Gate, op *model.Op) {
 	// Nobody else knows yet of a volume that this run has made.
 	hasOnlyNewVolumes := g.history.Has(model.Create) && !g.history.Has(model.Take)
@@ -34,7 +34,9 @@ func (g *Gate) checkUsers(op *model.Op, l model.Loss) {
 	for _, use := range users.Uses {
 		// What a borrower has detached is of no use to it, but the owner's unusedN is still the owner's.
 		isLeftOver := volume.IsUnused(use.Key) && use.Guest.VMID != holder.Owner(l.Volume)
-		if use.Guest.VMID != g.guest.VMID && use.Guest.VMID != holder.VMID && !isLeftOver {
+		// The guest's own slots have guardOtherSlots. Its devices, args and raw lines lose the volume as another guest's do.
+		isOwn := (use.Guest.VMID == g.guest.VMID || use.Guest.VMID == holder.VMID) && (volume.IsSlot(use.Key) || causes[l.Cause].takesAllSlots)
+		if !isOwn && !isLeftOver {
 			needAllow(op, task.AllowBreakMounts, fmt.Sprintf("%s: %s is used by %s, and %s would take %s away", path, id, use, doing, takes))
 		}
 	}
