@@ -124,23 +124,27 @@ func reviewBalloon(r plan.Review) {
 	}
 }
 
-// reviewMemoryHotplug objects to memory that is no whole number of modules. PVE would round it up
-// on a running VM, and fail to start a stopped one.
+// reviewMemoryHotplug checks what memory hot-plug needs: NUMA, and memory that is 1 GiB plus a whole number of DIMMs.
+// PVE would round any other size up on a running VM, and fail to start a stopped one.
 func reviewMemoryHotplug(r plan.Review) {
-	if !strings.Contains(r.Config["hotplug"], "memory") || !r.Changes("memory") && !r.Changes("hotplug") {
+	if !strings.Contains(r.Config["hotplug"], "memory") || !slices.ContainsFunc([]string{"memory", "hotplug", "numa"}, r.Changes) {
 		return
 	}
-	if !pve.Text(r.Config["numa"]).Bool() {
+	switch {
+	case pve.Text(r.Config["numa"]).Bool():
+	case r.Restarts():
+		r.Refuse("numa", "is off beside memory hot-plug, so the VM would be shut down and could not start again; say `numa: true`, or take memory out of `hotplug`")
+	default:
 		r.Warn("hotplug: PVE starts a VM with memory hot-plug only if it has `numa: true`")
 	}
 	memory := memoryOf(r)
-	if memory == option.Unknown || r.Config["hugepages"] == "1024" { // whose modules are larger
+	if memory == option.Unknown || r.Config["hugepages"] == "1024" { // 1 GiB pages make the DIMMs larger, so the sizes below do not hold
 		return
 	}
-	const fixedMiB, firstModuleMiB, modulesPerSize = 1024, 512, 32
+	const fixedMiB, firstDIMMMiB, dimmsPerSize = 1024, 512, 32 // after every 32 DIMMs their size doubles
 	pluggable := fixedMiB
 	for n := 0; pluggable < memory.Int(); n++ {
-		pluggable += firstModuleMiB << (n / modulesPerSize)
+		pluggable += firstDIMMMiB << (n / dimmsPerSize)
 	}
 	if pluggable != memory.Int() {
 		r.Flaw("memory", "is %s MiB, and with memory hot-plug PVE needs 1G and then whole modules; the next size that fits is %d", memory, pluggable)

@@ -69,8 +69,9 @@ func build(in Input, stopReason string) *Builder {
 	b := &Builder{Gate: gate, Task: in.Task, Answers: in.Answers, in: in, results: map[string]any{}, stopReason: stopReason}
 	switch {
 	case in.Rules.Only != nil:
-		in.Rules.Only(b)
-		b.reviewLock()
+		if in.Rules.Only(b); b.Guest() != nil {
+			b.review()
+		}
 		return b
 	case b.Task.State == task.Absent:
 		b.planDestroy()

@@ -3,6 +3,7 @@ package safety
 import (
 	"maps"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/guest/model"
 	"idem.pve/internal/guest/task"
 	"idem.pve/internal/option"
@@ -38,6 +39,9 @@ func guardStart(g *Gate) {
 				id, guest.Node, g.task.Noun())
 		}
 	}
+	if planned.Has(model.Stop) && !migrates {
+		g.checkOwnVolumesExist()
+	}
 	for _, key := range guest.Keys() {
 		if option.SlotPrefix(key) != "net" {
 			continue
@@ -52,6 +56,21 @@ func guardStart(g *Gate) {
 			g.Missing(path, text, guest.Node, bridge, g.task.Noun())
 		} else {
 			g.Warn("%s: "+text, path, guest.Node, bridge, g.task.Noun())
+		}
+	}
+}
+
+// checkOwnVolumesExist is for a restart. A running guest keeps a volume open that somebody has deleted, and loses its data when it stops.
+func (g *Gate) checkOwnVolumesExist() {
+	guest := g.guest
+	for _, slot := range guest.Slots() {
+		v, _ := volume.Parse(guest.Value(slot))
+		if v.IsFuture() || volume.IsUnused(slot) || !guest.OwnsData(v) {
+			continue
+		}
+		if _, err := cluster.Volume(guest.Node, v.ID).Ask(guest.Answers); cluster.IsRefusal(err) && pve.KindOf(err) != pve.Denied {
+			g.Missing(g.task.Path(slot), "%s is not on node %s, so the %s could not start; save its data while it runs, and detach the slot (%v)",
+				v.ID, guest.Node, g.task.Noun(), err)
 		}
 	}
 }
