@@ -45,7 +45,7 @@ var Module = &module.Module{
 			{Name: "prefix", Type: option.String, Required: true, Doc: "What the names of the series start with, as `name` must."},
 			{Name: "keep", Type: option.Int, Required: true, Range: "1..", Doc: "How many of the newest stay. The snapshot in `name` always does."},
 		}},
-		guest.SteeringOption("node", "Which of several guests with one name is meant."),
+		guest.SteeringOption("node", "Which of several guests with one name is meant. A rollback by name refuses a guest on another node, unless HA manages it."),
 		guest.SteeringOption("allow", "The hazards of a rollback to accept. `restart` stops a running guest at once and starts it again. "+
 			"`rename` brings back another name. `break_mounts` rolls back a volume that another guest owns or uses. "+
 			"`pending_deletes` lets PVE destroy a volume whose deletion is pending."),

@@ -24,6 +24,9 @@ func (p *planner) planRollback(b *plan.Builder) {
 		}
 		return
 	}
+	if t := b.Task; t.VMID == 0 && t.Node != "" && !strings.EqualFold(t.Node, g.Node) && !g.HA {
+		b.Refuse("node", "%s is on %s and not on %s, so it may be a namesake; to roll it back, give its VMID or leave out `node`", g.Guest, g.Node, t.Node)
+	}
 	snapshot, exists := p.listed.Find(p.name)
 	back := model.Effect{Kind: model.Rollback, Option: "state", Value: p.name, Config: g.Clone().Current} // as if it had just been taken
 	var changes []idem.Change

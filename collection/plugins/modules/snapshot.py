@@ -40,7 +40,7 @@ options:
     aliases: [snapname]
   node:
     description:
-      - Which of several guests with one name is meant.
+      - Which of several guests with one name is meant. A rollback by name refuses a guest on another node, unless HA manages it.
     type: str
   retain:
     description:

@@ -12,10 +12,10 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// awaitStub is for a task that would restore its guest and has found an empty one, as a VM is while it is restored.
-// It waits for the tasks at work on that, once, and reports whether the search must be repeated.
+// awaitStub is for a task that has found an empty VM, as one is while it is restored. No lock shows that,
+// so this waits for PVE's tasks at work on it, once, and reports whether the search must be repeated.
 func (f *finder) awaitStub(ctx context.Context, g *cluster.Found) (bool, error) {
-	if f.task.Restore == nil || g == nil || !g.IsRestoreStub() || f.awaitedStub {
+	if g == nil || !g.IsRestoreStub() || f.awaitedStub {
 		return false, nil
 	}
 	f.awaitedStub = true
