@@ -98,7 +98,8 @@ func passwordEdit(b *plan.Builder, s *task.Setting) (plan.Edit, bool) {
 
 // becomesWindows reports whether this run gives the VM a Windows ostype in place of another, and has not written the password yet.
 func becomesWindows(b *plan.Builder) bool {
-	return isWindows(b.Wanted("ostype")) && !isWindows(b.InEffectAtFirst("ostype")) && !b.History().Write(passwordKey)
+	isWritten := b.History().Write(passwordKey) || b.History().HasAction(model.ActionCreate)
+	return isWindows(b.Wanted("ostype")) && !isWindows(b.InEffectAtFirst("ostype")) && !isWritten
 }
 
 // passwordAwaitsOSType reports whether PVE would hash the plain password among the edits, as it goes by the ostype before them.
