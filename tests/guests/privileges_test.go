@@ -63,6 +63,13 @@ var smallRoles = map[string]smallRole{
 		nodes: 2, given: lines{"vm 100 scsi0=local-lvm:1"}, task: `vm: {vmid: 100, node: pve2, migrate: {target_storage: nfs}}`,
 		needs: pairs{"/vms/100": "VM.Migrate,VM.Config.Disk", "/storage/nfs": "Datastore.AllocateSpace"},
 	},
+	"a target storage of the same name": {
+		nodes: 2, given: lines{"ct 100"}, task: `container: {vmid: 100, node: pve2, migrate: {target_storage: local-lvm}}`,
+		needs: pairs{"/vms/100": "VM.Migrate,VM.Config.Disk", "/storage/local-lvm": "Datastore.AllocateSpace"},
+	},
+	"a new Windows VM whose password cannot be read back": {
+		task: `vm: {vmid: 100, ostype: win11, cloud_init: {storage: nfs, password: s3cret}}`, needs: pairs{"/vms/100": "VM.Allocate,VM.Config.Options,VM.Config.Network"},
+	},
 	"a privileged container": {
 		task:  `container: {vmid: 100, ostemplate: $OS, unprivileged: false, rootfs: "local-lvm:1", memory: 1G, state: started}`,
 		needs: pairs{"/vms/100": "VM.Allocate,VM.Config.Disk,VM.Config.Memory,VM.PowerMgmt", "/": "Sys.Modify", "/storage/local-lvm": "Datastore.AllocateSpace"},
@@ -165,4 +172,17 @@ func TestATaskGoesOnIfItsPrivilegesCannotBeRead(t *testing.T) {
 	result := c.Run(task(`vm: {vmid: 100, cores: 2, state: started}`), false)
 	require.Equal(t, lines{"update"}, result.Steps())
 	assert.Contains(t, result.Text("msg"), "state: needs VM.PowerMgmt on /vms/100")
+}
+
+func TestALoginThatOnlyReadsGetsItsPreview(t *testing.T) {
+	t.Parallel()
+	c := cluster(t, pvesim.Options{Version: "8.4"}, "POST /pools poolid=team", "vm 100 pool=team")
+	missing := c.AsToken("pool", pairs{"/pool/team": "VM.Audit,Pool.Audit"}).Preview(task(`vm: {vmid: 101, pool: team}`))
+	assert.Contains(t, missing.Text("warnings"), "needs VM.Allocate", "a guest that would be made in the pool")
+
+	// PVE 8 has no smaller privilege than VM.Monitor for reading a VM's addresses.
+	changed := c.AsToken("addresses", pairs{"/vms": "VM.Audit,VM.Monitor"}).Preview(task(`vm: {vmid: 100, cores: 2}`))
+	assert.Contains(t, changed.Text("warnings"), "needs VM.Config.CPU")
+
+	c.AsToken("maker", pairs{"/": "VM.Audit", "/pool/team": "VM.Audit,VM.Allocate"}).Refused(task(`vm: {vmid: 101, pool: team, cores: 2}`), true, "VM.Config.CPU")
 }

@@ -43,12 +43,7 @@ func (r *run) needs(o *Observation) []model.Need {
 	guestPaths := []string{cluster.GuestACL(o.Guest.VMID)}
 	for _, op := range o.Steps {
 		for _, need := range op.Needs {
-			for _, path := range need.Paths {
-				// A step names a pool to put the guest into it, and from then on the pool's grants count for the guest.
-				if strings.HasPrefix(path, "/pool/") && !slices.Contains(guestPaths, path) {
-					guestPaths = slices.Concat(guestPaths, []string{path})
-				}
-			}
+			guestPaths = withPools(guestPaths, need)
 			if len(need.Paths) == 0 && strings.HasPrefix(need.Privilege, "VM.") {
 				need.Paths = guestPaths
 			}
@@ -79,10 +74,33 @@ func agentPrivilege(answers *cluster.Answers) string {
 	return before9
 }
 
-// mayOnlyAudit reports whether the login may see the guest and change nothing about it.
+// mayOnlyAudit reports whether the login may see the guest and change nothing about it, also through a pool that it joins.
+// VM.Monitor counts as seeing, since PVE 8 has no smaller privilege for reading a VM's addresses.
 func mayOnlyAudit(o *Observation) bool {
-	held, _ := cluster.PrivilegesOn(cluster.GuestACL(o.Guest.VMID)).Ask(o.Answers)
-	return held.Has("VM.Audit") && !slices.ContainsFunc(idem.Keys(held), func(name string) bool { return !strings.HasSuffix(name, ".Audit") })
+	paths := []string{cluster.GuestACL(o.Guest.VMID)}
+	for _, op := range o.Steps {
+		for _, need := range op.Needs {
+			paths = withPools(paths, need)
+		}
+	}
+	var held []string
+	for _, path := range paths {
+		privileges, _ := cluster.PrivilegesOn(path).Ask(o.Answers)
+		held = append(held, idem.Keys(privileges)...)
+	}
+	changes := func(name string) bool { return !strings.HasSuffix(name, ".Audit") && name != "VM.Monitor" }
+	return slices.Contains(held, "VM.Audit") && !slices.ContainsFunc(held, changes)
+}
+
+// withPools adds the pools that a need names to a guest's ACL paths. A step names a pool to put
+// the guest into it, and from then on the pool's grants count for the guest.
+func withPools(guestPaths []string, need model.Need) []string {
+	for _, path := range need.Paths {
+		if strings.HasPrefix(path, "/pool/") && !slices.Contains(guestPaths, path) {
+			guestPaths = slices.Concat(guestPaths, []string{path})
+		}
+	}
+	return guestPaths
 }
 
 // refusals returns one error for each privilege and path, under the first option that needs it.

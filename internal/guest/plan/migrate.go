@@ -50,9 +50,10 @@ func (b *Builder) migrate(node string) {
 	}
 	b.moveToSharedStorage(node, storage, storagePath)
 	effects, hasLocal := b.transferVolumes(node, storage, storagePath)
-	params := pve.Params{"target": node}
+	params, needs := pve.Params{"target": node}, []model.Need{{Option: "migrate", Privilege: "VM.Migrate"}}
 	if hasLocal && storage != "" {
 		params[g.Traits.TargetStorageParam] = storage
+		needs = append(needs, model.Need{Option: storagePath, Privilege: model.ConfigureDisks}, cluster.StorageNeed(storagePath, model.AllocateSpace, storage))
 		if g.HA {
 			b.Refuse(storagePath, "has no effect, as HA migrates %s and takes no target storage; remove it", g.Guest)
 		}
@@ -71,7 +72,7 @@ func (b *Builder) migrate(node string) {
 	}
 	b.Add(model.Op{
 		Action: model.ActionMigrate, Summary: "migrate " + t.Label() + " to " + node, Changes: []idem.Change{{Path: "node", Before: g.Node, After: node}},
-		Calls: b.call(http.MethodPost, params, "migrate"), Needs: []model.Need{{Option: "migrate", Privilege: "VM.Migrate"}},
+		Calls: b.call(http.MethodPost, params, "migrate"), Needs: needs,
 		Effects: append(effects, model.Effect{Kind: model.Migrate, Value: node}),
 	})
 }
