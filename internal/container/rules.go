@@ -12,7 +12,7 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// nameInterface calls a new netN ethN, unless the task names it.
+// nameInterface is the container's plan.Rules.Complete. It gives a new netN the name ethN, unless the task has another.
 func nameInterface(key string, want, have pve.Props, _ func(string) string) {
 	if option.SlotPrefix(key) == "net" && have == nil && want["name"] == "" {
 		want["name"] = "eth" + strings.TrimPrefix(key, "net")

@@ -15,7 +15,8 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// A writer takes the steps of a plan, and keeps of them what a listing does not show.
+// A writer takes the steps of a plan. It remembers what it has tried, since the storage's listing does not show that.
+// A swap replaces a file that only the node can fetch, and the spare is the trial download that comes first; see plan.go.
 type writer struct {
 	task     *task
 	storage  *storageAPI

@@ -102,8 +102,8 @@ func (h Hasher) Digest() Digest { return Digest(h.algorithm + ":" + hex.EncodeTo
 // hashers compute several digests in one pass.
 type hashers []Hasher
 
-// withQuick adds Quick to an algorithm. It costs little, and saves a second pass if the cache has only that digest.
-func withQuick(algorithm string) hashers {
+// newHashers returns a hasher for an algorithm, and then one for Quick. That costs little, and saves a second pass if the cache has only that digest.
+func newHashers(algorithm string) hashers {
 	if algorithm == Quick {
 		return hashers{NewHasher(Quick)}
 	}

@@ -60,7 +60,7 @@ func (p *Payload) Reader(ctx context.Context) io.Reader { return p.reader(ctx, Q
 
 func (p *Payload) reader(ctx context.Context, algorithm string) io.Reader {
 	// The one byte more shows a file that has grown.
-	return &payloadReader{ctx: ctx, payload: p, from: io.NewSectionReader(p.data, 0, p.Size+1), hashers: withQuick(algorithm)}
+	return &payloadReader{ctx: ctx, payload: p, from: io.NewSectionReader(p.data, 0, p.Size+1), hashers: newHashers(algorithm)}
 }
 
 type payloadReader struct {

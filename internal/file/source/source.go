@@ -198,26 +198,27 @@ func (s *Source) spool(ctx context.Context, folder string, progress Progress) (*
 	return &Payload{data: copied.file, Size: copied.size, source: s, digests: digests, release: copied.discard}, nil
 }
 
-// copy unpacks raw into to, verifies it and returns the digests of what it wrote.
+// copy unpacks raw into to, and returns the digests of what it wrote. The checksum is held against raw, before unpacking.
 func (s *Source) copy(to io.Writer, raw io.Reader) ([]Digest, error) {
-	written := withQuick(s.Algorithm())
-	read := written[0]
+	outputHashers := newHashers(s.Algorithm())
+	rawHasher := outputHashers[0] // without packing, the output is raw itself
 	if s.Packing != "" {
-		read = NewHasher(s.Algorithm())
-		raw = io.TeeReader(raw, read)
+		rawHasher = NewHasher(s.Algorithm())
+		raw = io.TeeReader(raw, rawHasher)
 	}
 	unpacked, err := unpack(s.Packing, raw)
 	if err != nil {
 		return nil, s.explainUnpacking(err)
 	}
 	defer unpacked.Close()
-	if _, err := io.CopyBuffer(io.MultiWriter(to, written), struct{ io.Reader }{unpacked}, make([]byte, chunk)); err != nil {
+	// The struct hides any WriteTo method, with which CopyBuffer would ignore our buffer.
+	if _, err := io.CopyBuffer(io.MultiWriter(to, outputHashers), struct{ io.Reader }{unpacked}, make([]byte, chunk)); err != nil {
 		return nil, s.explainUnpacking(err)
 	}
 	if _, err := io.Copy(io.Discard, raw); err != nil { // the checksum also covers what follows a packed stream
 		return nil, err
 	}
-	return written.digests(), s.verify(read.Digest())
+	return outputHashers.digests(), s.verify(rawHasher.Digest())
 }
 
 // explainUnpacking blames the packed data for an error, unless reading or writing failed.

@@ -23,7 +23,7 @@ const (
 // errBroken marks a transfer that failed in a way that another try may get past.
 var errBroken = errors.New("the transfer broke")
 
-// A DocumentError says that a URL has died the usual way: it leads to a login, an error or a parked domain.
+// A DocumentError says that a URL leads to a document in place of the file, such as a login page or an error message.
 type DocumentError Document
 
 func (e DocumentError) Error() string {

@@ -9,8 +9,8 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// A Need is a privilege that a step takes. All those of a plan are checked before its first write, so a step must state
-// none that PVE would do without. One with no Paths is on the step's guest if it is a VM.* privilege, and is not checked if not.
+// A Need is a privilege that a step takes. A plan is refused before its first write if the login lacks one,
+// so state only what PVE surely asks for. Without Paths, a VM.* privilege is checked on the step's guest, and any other is not checked.
 type Need = cluster.Need
 
 // The privileges that work on a volume takes.
@@ -21,7 +21,7 @@ const (
 
 // needsOf returns the privileges that follow from an effect, so that no planner has to state them.
 func (s *State) needsOf(e Effect, op *Op) []Need {
-	at := e.Option
+	at := e.Option // the option to name if a privilege is missing
 	if at == "" && len(op.Needs) > 0 {
 		at = op.Needs[0].Option
 	}
@@ -36,7 +36,7 @@ func (s *State) needsOf(e Effect, op *Op) []Need {
 		return []Need{disks, space(e.Storage)}
 	case e.Kind == Take && e.Source != nil:
 		return []Need{{Option: at, Privilege: ConfigureDisks, Paths: []string{cluster.GuestACL(e.Source.VMID)}}, space(e.Storage)}
-	case e.Kind == Destroy && s.Type == cluster.QEMU && (e.Hot || !s.IsUp()) && s.OwnsData(e.Volume):
+	case e.Kind == Destroy && s.Type == cluster.QEMU && (e.Hot || !s.IsUp()) && s.OwnsData(e.Volume): // a deletion that stays pending frees nothing yet
 		return []Need{space(e.Volume.Storage())}
 	case e.Kind == Create && op.Action == ActionClone && op.Source != nil:
 		return s.cloneNeeds(at, op.Source.VMID)

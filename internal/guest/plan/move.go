@@ -57,29 +57,33 @@ func (b *Builder) isPendingVolume(slot string) bool {
 	return g.IsUp() && g.InEffect(slot).ID != g.VolumeIn(slot).ID
 }
 
-// move brings a volume to the storage and format that w has, if any. storagePath is the option that names the storage.
-func (b *Builder) move(w volume.Want, storagePath string) {
-	g, path := b.Guest(), b.Task.Path(w.Slot)
+// canMoveLive reports whether PVE can move a slot's volume while the guest runs. It mirrors neither a TPM's state
+// nor a cloud-init drive, and a pending edit of the slot would bring the old volume's ID back.
+func canMoveLive(g *model.State, slot string) bool {
+	return g.Traits.MovesVolumesLive && slot != "tpmstate0" && !g.VolumeIn(slot).ID.IsCloudInit() && !g.IsPending(slot)
+}
+
+// move adds the step that copies a slot's volume to the storage and format in w and frees the original, if either differs.
+// storageOption is the option that names the storage.
+func (b *Builder) move(w volume.Want, storageOption string) {
+	g, slotOption := b.Guest(), b.Task.Path(w.Slot)
 	v := g.VolumeIn(w.Slot)
+	storage := cmp.Or(task.Known(w.Storage), v.Storage())
 	var changes []idem.Change
-	storage, at := cmp.Or(task.Known(w.Storage), v.Storage()), storagePath
+	at := w.At("format") // the option that calls for the move
 	if v.Storage() != "" && storage != v.Storage() {
-		changes = append(changes, idem.Change{Path: path + ".storage", Before: v.Storage(), After: storage})
-	} else {
-		at = w.At("format")
+		changes, at = append(changes, idem.Change{Path: slotOption + ".storage", Before: v.Storage(), After: storage}), storageOption
 	}
 	if format := v.Format(); w.Format != "" && format != "" && format != w.Format {
-		changes = append(changes, idem.Change{Path: path + ".format", Before: format, After: w.Format})
+		changes = append(changes, idem.Change{Path: slotOption + ".format", Before: format, After: w.Format})
 	}
-	// A pending edit would bring the old volume's ID back.
-	movesLive := g.Traits.MovesVolumesLive && w.Slot != "tpmstate0" && !v.ID.IsCloudInit() && !g.IsPending(w.Slot)
 	switch {
 	case len(changes) == 0:
 		return
 	case b.isPendingVolume(w.Slot):
 		b.planAgainStopped(cmp.Or(w.Path, "slot"), "moving a disk that is not hot-plugged")
 		return
-	case g.IsUp() && !movesLive:
+	case g.IsUp() && !canMoveLive(g, w.Slot):
 		b.planAgainStopped(at, "moving this volume")
 		return
 	case b.ioUringBlocksMirror(g, w.Slot, storage):
@@ -89,7 +93,7 @@ func (b *Builder) move(w volume.Want, storagePath string) {
 		b.Refuse(at, "%s is a linked clone on %s, and moving it makes a full copy; to accept that, move it in the guest's own task, with `clone: {source: ..., full: true}`",
 			w.Slot, v.Storage())
 	}
-	b.checkStorage(storagePath, g.Node, storage, w.Format)
+	b.checkStorage(storageOption, g.Node, storage, w.Format)
 	if volume.IsMount(w.Slot) && v.IsUnlimited() {
 		b.checkUnlimited(at, storage)
 	}

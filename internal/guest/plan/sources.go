@@ -141,13 +141,13 @@ func (b *Builder) checkMedium(w volume.Want) {
 	b.CheckFile(w.At("cdrom"), w.CD)
 }
 
-// CheckFile checks that an ISO or a container template is on the guest's node.
-func (b *Builder) CheckFile(path string, id pve.VolumeID) {
+// CheckFile checks that an ISO or a container template is on the guest's node. at is the option that names it.
+func (b *Builder) CheckFile(at string, id pve.VolumeID) {
 	switch node := b.Guest().Node; {
-	case !id.Valid() || node == "":
+	case !id.Valid() || node == "": // it is no file on a storage, or only the apply knows the node
 	case !strings.HasPrefix(id.Name(), "iso/") && !strings.HasPrefix(id.Name(), "vztmpl/"):
-		b.Refuse(path, "%s is no ISO or container template; give a volume such as local:vztmpl/NAME.tar.zst", id)
+		b.Refuse(at, "%s is no ISO or container template; give a volume such as local:vztmpl/NAME.tar.zst", id)
 	case b.Answers.Lacks(node, id):
-		b.Missing(path, "%s is not on node %s; check the name, or put it there with idem.pve.file", id, node)
+		b.Missing(at, "%s is not on node %s; check the name, or put it there with idem.pve.file", id, node)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// An unwritable is a value that a task may state only if the guest has it already.
+// An unwritable is a value that we would not write. A task may still state it if the guest has it, so that a pasted config passes.
 type unwritable struct {
 	fault *option.Error // for a guest that does not
 	isIn  func(*model.State) bool
@@ -66,7 +66,7 @@ func (t *Task) readVolume(fields option.Table, path, slot string, entry option.V
 	return volume.Want{Slot: slot, Path: path, State: volume.Present, IfThere: true, Options: pve.Props{}}
 }
 
-// CheckUnwritable refuses the values that the task cannot write and that a guest, which may be nil, does not have.
+// CheckUnwritable returns the fault of each unwritable value, unless the guest has that value already. g is nil if there is no guest.
 func (t *Task) CheckUnwritable(g *model.State) error {
 	var problems option.Problems
 	for _, u := range t.unwritables {
