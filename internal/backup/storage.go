@@ -2,7 +2,6 @@ package backup
 
 import (
 	"slices"
-	"strings"
 
 	"idem.pve/internal/cluster"
 	"idem.pve/internal/guest/plan"
@@ -15,20 +14,8 @@ const allocate = "Datastore.Allocate"
 
 // checkStorage reports whether the guest's node can keep backups on a storage, and refuses the task if not.
 func checkStorage(b *plan.Builder, id string) bool {
-	node := b.Guest().Node
-	storages, err := cluster.StoragesOn(node).Ask(b.Answers)
-	suitable := storages.Holding("backup")
-	switch _, exists := storages[id]; {
-	case !b.Require("storage", err):
-	case !exists:
-		b.Refuse("storage", "node %s has no storage %s, or this login lacks Datastore.AllocateSpace on /storage/%[2]s; it can use [%s]",
-			node, id, strings.Join(suitable, ", "))
-	case !slices.Contains(suitable, id):
-		b.Refuse("storage", "%s does not take `backup` content; enable that in PVE, or use one of [%s]", id, strings.Join(suitable, ", "))
-	default:
-		return true
-	}
-	return false
+	_, ok := b.RequireStorage("storage", b.Guest().Node, id, "backup")
+	return ok
 }
 
 func checkCompression(b *plan.Builder, id, compress string) {

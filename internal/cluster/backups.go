@@ -63,7 +63,7 @@ func backupsByOwner(node, storage string, query pve.Params) Fact[map[backupOwner
 
 // checkSeesBackups tells an empty list from a hidden one, as PVE silently leaves out the backups that the login may not use.
 func (r *Reader) checkSeesBackups(ctx context.Context, g Guest, storage string) error {
-	storagePath, guestPath := "/storage/"+storage, "/vms/"+strconv.Itoa(g.VMID)
+	storagePath, guestPath := "/storage/"+storage, GuestACL(g.VMID)
 	onStorage, err := PrivilegesOn(storagePath).Read(ctx, r)
 	if err != nil || onStorage.Has("Datastore.Allocate") {
 		return err

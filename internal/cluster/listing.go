@@ -142,9 +142,7 @@ func (l *Listing) addListed(node string, guests []Guest) {
 func (l *Listing) match(s Search) (Guest, error) {
 	similar := l.Named(s.Name)
 	matches := slices.DeleteFunc(slices.Clone(similar), func(g Guest) bool { return g.Name != s.Name })
-	if onNode := slices.DeleteFunc(slices.Clone(matches), func(g Guest) bool { return !strings.EqualFold(g.Node, s.Node) }); len(onNode) > 0 {
-		matches = onNode
-	}
+	matches = narrow(matches, func(g Guest) bool { return strings.EqualFold(g.Node, s.Node) })
 	fail := func(format string, args ...any) (Guest, error) {
 		return Guest{}, &option.Error{Text: fmt.Sprintf(format, args...)}
 	}

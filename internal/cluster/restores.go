@@ -27,7 +27,7 @@ func (c *Config) lockOrRestore() string {
 
 // IsRestoreStub reports whether a config is that of a VM while it is restored from a file, or after that has failed.
 func (c *Config) IsRestoreStub() bool {
-	return len(c.Pending) == 0 && (len(c.Current) == 0 || c.lockOrRestore() == restoreLock)
+	return len(c.Pending) == 0 && (len(c.Current) == 0 || c.LooksRestoring())
 }
 
 // IsUnfinished reports whether a listed guest has no name because it may still be being made.

@@ -76,6 +76,19 @@ func (b *Builder) checkVisible(aclPaths []string) {
 		"grant it there or on /vms, and if the token has privilege separation, to the token too", aclPaths[len(aclPaths)-1], b.Task.Label())
 }
 
+// RequireGuest is for a planner in Rules.Only. It returns the task's guest, or refuses the task and returns nil.
+// A preview assumes that an earlier task makes it.
+func (b *Builder) RequireGuest() *model.State {
+	t := b.Task
+	if b.Guest() == nil && !t.UnknownGuest {
+		b.Missing("guest", "there is no VM or container %s that this login may see; check the name and VM.Audit, or create it first", t.Args.Str("guest"))
+	}
+	if b.Guest() == nil && (b.in.Preview || t.UnknownGuest) {
+		b.assumeGuest()
+	}
+	return b.Guest()
+}
+
 // draftGuest gives the plan an empty guest on a node, and returns it to be filled in.
 func (b *Builder) draftGuest(node string) *model.State {
 	b.Draft(model.Blank(b.Task.Traits, b.in.FreeVMID, b.Task.Name, node, b.Answers))

@@ -106,7 +106,7 @@ func (b *Builder) move(w volume.Want, storageOption string) {
 	}
 	b.Add(model.Op{
 		Action: model.ActionMove, Slot: w.Slot, Summary: fmt.Sprintf("move %s to %s", w.Slot, storage), Changes: changes,
-		Calls: moveCall(g, w.Slot, params), Needs: []model.Need{{Option: at, Privilege: "Datastore.AllocateSpace"}},
+		Calls:   moveCall(g, w.Slot, params),
 		Effects: []model.Effect{{Kind: model.Move, Option: at, Key: w.Slot, Storage: storage, Format: b.formatAfterCopy(v, storage, format)}},
 	})
 }
@@ -141,7 +141,7 @@ func (b *Builder) grow(w volume.Want) {
 	b.Add(model.Op{
 		Action: model.ActionGrow, Slot: w.Slot, Summary: fmt.Sprintf("grow %s to %s", w.Slot, w.Size), Changes: []idem.Change{change},
 		Calls:   b.call(http.MethodPut, pve.Params{"disk": w.Slot, "size": w.Size.String(), "digest": g.Digest}, "resize"),
-		Needs:   []model.Need{{Option: at, Privilege: diskPrivilege}},
+		Needs:   []model.Need{{Option: at, Privilege: model.ConfigureDisks}},
 		Effects: []model.Effect{{Kind: model.Resize, Key: w.Slot, Value: w.Size.String()}},
 	})
 }

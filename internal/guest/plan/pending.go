@@ -8,15 +8,13 @@ import (
 	"idem.pve/pkg/idem"
 )
 
-const diskPrivilege = "VM.Config.Disk"
-
 // cancelPendingDeletions reverts the deletion of each volume that the task wants kept, before any step lets PVE carry it out.
 func (b *Builder) cancelPendingDeletions() {
 	g := b.Guest()
 	var edits []Edit
 	for _, slot := range idem.Keys(g.Deletes) {
 		if w := b.Task.Volumes[slot]; w.State == volume.Present || w.State == volume.Detached && g.Deletes[slot] {
-			edits = append(edits, revert(slot, diskPrivilege, idem.Change{Path: b.Task.Path(slot) + ".state", Before: "absent (pending)", After: volume.Present}))
+			edits = append(edits, revert(slot, model.ConfigureDisks, idem.Change{Path: b.Task.Path(slot) + ".state", Before: "absent (pending)", After: volume.Present}))
 		}
 	}
 	b.update(edits...)
@@ -55,7 +53,7 @@ func (b *Builder) applyPendingDisks() {
 		}
 		path, row := t.Locate(slot)
 		e := SetTo(slot, g.Pending[slot])
-		e.Privilege, e.Changes = diskPrivilege, row.FieldChanges(path, t.Fields(slot, g.Current[slot]), t.Fields(slot, g.Pending[slot]))
+		e.Privilege, e.Changes = model.ConfigureDisks, row.FieldChanges(path, t.Fields(slot, g.Current[slot]), t.Fields(slot, g.Pending[slot]))
 		edits = append(edits, e)
 		if replaced || !t.AsksForPending(g, slot) {
 			b.WarnOfForeignChange(path)

@@ -49,7 +49,7 @@ func (b *Builder) planStart() {
 		b.Refuse("state", "%s is a template, which cannot run; clone it instead", g.Guest)
 	case !g.IsUp():
 		if b.StartsLater() {
-			b.changePower(model.ActionStart, "start", cluster.Running, b.statusCall("start", nil), model.Effect{Kind: model.Start})
+			b.Start()
 		}
 	case t.State == task.Restarted && !b.History().HasAction(model.ActionStart, model.ActionRestart):
 		b.restart("restart " + t.Label())
@@ -67,6 +67,11 @@ func (b *Builder) changePower(action model.Action, verb string, to cluster.Power
 		Action: action, Summary: verb + " " + b.Task.Label(), Changes: []idem.Change{{Path: "status", Before: string(b.Guest().Status), After: string(to)}},
 		Calls: calls, Needs: powerNeeds, Effects: []model.Effect{effect},
 	})
+}
+
+// Start adds the step that starts the guest.
+func (b *Builder) Start() {
+	b.changePower(model.ActionStart, "start", cluster.Running, b.statusCall("start", nil), model.Effect{Kind: model.Start})
 }
 
 func (b *Builder) stop(effect model.Effect) {

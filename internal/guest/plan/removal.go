@@ -123,7 +123,7 @@ func (b *Builder) destroyVolume(at, slot, key string) {
 // removal returns the edit that deletes a slot's key.
 func (b *Builder) removal(kind model.Kind, slot string) Edit {
 	staysPlugged := volume.IsMount(slot) || b.in.Rules.StaysPlugged != nil && b.in.Rules.StaysPlugged(b, slot)
-	return Edit{Effect: model.Effect{Kind: kind, Key: slot, Hot: b.isHotPluggable(slot) && !staysPlugged}, Privilege: diskPrivilege}
+	return Edit{Effect: model.Effect{Kind: kind, Key: slot, Hot: b.isHotPluggable(slot) && !staysPlugged}, Privilege: model.ConfigureDisks}
 }
 
 // atFirst returns the guest as it was before this run wrote to it, or nil if the run has made it.

@@ -31,8 +31,15 @@ func (b *Builder) checkStorage(path, node, id, format string) {
 	if node == "" || id == option.Unknown {
 		return
 	}
+	if storage, ok := b.RequireStorage(path, node, id, b.Task.Traits.Content); ok && task.Known(format) != "" && !storage.Keeps(format) {
+		b.Refuse(strings.TrimSuffix(path, "storage")+"format", "%s cannot hold %s, as this %s storage has only [%s]; use one of those, or another storage",
+			id, format, storage.Type, strings.Join(storage.Formats, ", "))
+	}
+}
+
+// RequireStorage returns a node's storage if it takes a type of content. If not, it refuses the option at path and returns false.
+func (b *Builder) RequireStorage(path, node, id, content string) (cluster.Storage, bool) {
 	storages, ok := b.storages(path, node)
-	content := b.Task.Traits.Content
 	suitable := storages.Holding(content)
 	switch storage, exists := storages[id]; {
 	case !ok:
@@ -41,10 +48,10 @@ func (b *Builder) checkStorage(path, node, id, format string) {
 			node, id, strings.Join(suitable, ", "))
 	case !slices.Contains(suitable, id):
 		b.Refuse(path, "%s does not take `%s` content; enable that in PVE, or use one of [%s]", id, content, strings.Join(suitable, ", "))
-	case task.Known(format) != "" && !storage.Keeps(format):
-		b.Refuse(strings.TrimSuffix(path, "storage")+"format", "%s cannot hold %s, as this %s storage has only [%s]; use one of those, or another storage",
-			id, format, storage.Type, strings.Join(storage.Formats, ", "))
+	default:
+		return storage, true
 	}
+	return cluster.Storage{}, false
 }
 
 // checkUnlimited checks that a storage can make a container's volume of size 0.

@@ -90,7 +90,7 @@ func (b *Builder) take(w volume.Want, source *model.State, v volume.Volume) {
 	op := model.Op{
 		Action: model.ActionTake, Slot: w.Slot, Summary: fmt.Sprintf("take %s of %s as %s", from.Slot, from.Guest, w.Slot),
 		Changes: []idem.Change{{Path: path + ".take_from", After: from.Slot + " of " + from.Guest}},
-		Needs:   []model.Need{{Option: at, Privilege: diskPrivilege}},
+		Needs:   []model.Need{{Option: at, Privilege: model.ConfigureDisks}},
 		Effects: []model.Effect{{
 			Kind: model.Take, Option: at, Key: w.Slot, Value: b.volumeText(path, v), Hot: source == nil || b.isHotPluggable(w.Slot),
 			Volume: v, Storage: v.Storage(), Format: v.Format(), Source: source, SourceSlot: from.Slot,

@@ -49,7 +49,7 @@ func (b *Builder) volumeEdits() []Edit {
 
 // slotEdit completes an edit of a slot with its key and the privilege that it takes.
 func slotEdit(w volume.Want, e Edit) Edit {
-	e.Key, e.Privilege = w.Slot, diskPrivilege
+	e.Key, e.Privilege = w.Slot, model.ConfigureDisks
 	if w.CD != "" || w.CloudInit {
 		e.Privilege = "VM.Config.CDROM"
 	}
