@@ -45,7 +45,7 @@ func (p *planner) plan(b *plan.Builder) {
 	if p.args.Has("protected") && p.args.Str("protected") != option.Unknown {
 		p.backup = protect(b, p.backup, all, p.args.Bool("protected"))
 	}
-	p.prune(b, all)
+	p.deleteOldest(b, all)
 }
 
 // list returns the guest's backups on the storage, oldest first.
@@ -94,8 +94,8 @@ func (p *planner) hasNotes(b *plan.Builder, one cluster.Backup) bool {
 	return strings.TrimSpace(option.Text.Canon(nil, notes)) == want
 }
 
-// prune deletes the oldest of the unprotected backups with the task's notes, but never the task's own.
-func (p *planner) prune(b *plan.Builder, all []cluster.Backup) {
+// deleteOldest deletes the oldest of the unprotected backups with the task's notes, but never the task's own.
+func (p *planner) deleteOldest(b *plan.Builder, all []cluster.Backup) {
 	keep := p.args.Int("keep")
 	if keep == 0 {
 		return

@@ -38,7 +38,7 @@ func (e Either) Identify(ctx context.Context, env *module.Env, args option.Value
 }
 
 // Links returns the links to the guest that the arguments name. g is that guest, or nil if no plan has found it yet.
-// A task manages something by own alone, as the others may also mean a namesake.
+// Only own surely means this guest. The others go by its name, and so may also mean a namesake.
 func (e Either) Links(args option.Values, g *model.State) (own, others []module.Link) {
 	if g != nil && g.VMID != 0 && !g.Assumed {
 		return []module.Link{module.GuestByVMID(g.VMID)}, []module.Link{module.Guest(g.Type, g.Name)}

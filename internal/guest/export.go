@@ -23,7 +23,7 @@ func (k *Kind) Export(ctx context.Context, env *module.Env, ref string, filters 
 	survey, options, ofKind := fleet.NewSurvey(env), k.Options(), option.Values{"type": k.Name}
 	maps.Copy(ofKind, filters)
 	rows, err := fleet.Read(ctx, survey, ofKind, func(ctx context.Context, g *cluster.Found) (module.Spec, error) {
-		if why := unsettled(g); why != "" {
+		if why := busyWith(g); why != "" {
 			survey.Warn("left out, because it is "+why+"; export again when that has ended", g.Guest)
 			return module.Spec{}, nil
 		}
@@ -38,8 +38,8 @@ func (k *Kind) Export(ctx context.Context, env *module.Env, ref string, filters 
 	return exported, err
 }
 
-// unsettled says why a guest's config is about to change, or returns "".
-func unsettled(g *cluster.Found) string {
+// busyWith says what is about to change a guest's config, or returns "".
+func busyWith(g *cluster.Found) string {
 	switch {
 	case g.InFlight():
 		return "locked (" + g.Lock + ")"

@@ -103,7 +103,7 @@ func TestGate(t *testing.T) {
 		require.NoError(t, err)
 		release, err := pve.ParseVersion(tc.release)
 		require.NoError(t, err)
-		if err := table.Gate(values, func() pve.Version { return release }); tc.want == "" {
+		if err := table.CheckRelease(values, func() pve.Version { return release }); tc.want == "" {
 			assert.NoError(t, err, "%+v", tc)
 		} else {
 			assert.ErrorContains(t, err, tc.want)
@@ -114,7 +114,7 @@ func TestGate(t *testing.T) {
 func TestGateAsksForTheVersionOnlyIfItMatters(t *testing.T) {
 	values, err := decode(t, `"cores": 2, "flags": ["old"], "networks": {"net0": "virtio"}`)
 	require.NoError(t, err)
-	assert.NoError(t, table.Gate(values, func() pve.Version {
+	assert.NoError(t, table.CheckRelease(values, func() pve.Version {
 		t.Error("the version was asked for")
 		return pve.Version{}
 	}))

@@ -127,8 +127,8 @@ func (t Table) Walk(path string, values Values, visit func(path string, o *Optio
 	}
 }
 
-// Gate refuses the given options that a PVE release lacks. It calls version only if one of them depends on it.
-func (t Table) Gate(values Values, version func() pve.Version) error {
+// CheckRelease refuses the given options that a PVE release lacks. It calls version only if one of them depends on it.
+func (t Table) CheckRelease(values Values, version func() pve.Version) error {
 	var problems Problems
 	t.Walk("", values, func(path string, o *Option, value any) {
 		since := o.Since

@@ -15,7 +15,7 @@ func TestReleasesAreComparedAsNumbers(t *testing.T) {
 	gate := func(release string, flags ...string) error {
 		version, err := pve.ParseVersion(release)
 		require.NoError(t, err)
-		return rows.Gate(option.Values{"flags": flags}, func() pve.Version { return version })
+		return rows.CheckRelease(option.Values{"flags": flags}, func() pve.Version { return version })
 	}
 	assert.ErrorContains(t, gate("9.2", "a", "b"), "needs PVE 9.10")
 	assert.ErrorContains(t, gate("9.10", "a", "b", "c"), "needs PVE 10.0")

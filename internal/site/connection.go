@@ -14,8 +14,8 @@ import (
 	"idem.pve/pkg/pve"
 )
 
-// maxCacheAge bounds how long an apply can miss what somebody else did to the cluster, such as stopping a guest.
-const maxCacheAge = 5 * time.Second
+// maxListAge bounds how long an apply can miss what somebody else did to the cluster, such as stopping a guest.
+const maxListAge = 5 * time.Second
 
 // A connection is shared by the entries whose connection options are all equal.
 type connection struct {
@@ -28,10 +28,10 @@ type login struct {
 	cache  *cluster.Cache
 	broken atomic.Bool // every further request would fail like the last
 
-	mu          sync.Mutex
-	clearedAt   time.Time // when the lists were last dropped
-	emptiedAt   time.Time // when everything was
-	seenChanges int64     // connections.changes at that time
+	mu             sync.Mutex
+	listsDroppedAt time.Time
+	allDroppedAt   time.Time
+	seenChanges    int64 // connections.changes at allDroppedAt
 }
 
 // env completes what a task needs to run over the connection.
@@ -90,12 +90,12 @@ func (all *connections) refreshCache(entry int, willWrite bool) {
 	otherLoginWrote := len(all.logins) > 1 && changes > l.seenChanges
 	switch now := time.Now(); {
 	case l.cache == nil:
-	case otherLoginWrote || now.Sub(l.emptiedAt) > maxSearchAge:
+	case otherLoginWrote || now.Sub(l.allDroppedAt) > maxSearchAge:
 		l.cache.ForgetAll()
-		l.emptiedAt, l.clearedAt, l.seenChanges = now, now, changes
-	case willWrite || now.Sub(l.clearedAt) > maxCacheAge:
+		l.allDroppedAt, l.listsDroppedAt, l.seenChanges = now, now, changes
+	case willWrite || now.Sub(l.listsDroppedAt) > maxListAge:
 		l.cache.Forget()
-		l.clearedAt = now
+		l.listsDroppedAt = now
 	}
 }
 

@@ -55,10 +55,10 @@ func (p *planner) plan(b *plan.Builder) {
 		p.planRollback(b)
 	case !exists || snapshot.Unfinished != "": // the run waits for the lock, and then sees what has come of it
 		p.take(b)
-		p.thin(b)
+		p.deleteOldest(b)
 	default:
 		p.update(b, snapshot)
-		p.thin(b)
+		p.deleteOldest(b)
 	}
 }
 
@@ -134,9 +134,9 @@ func (p *planner) update(b *plan.Builder, snapshot cluster.Snapshot) {
 	})
 }
 
-// thin deletes those of the series in `retain` that are older than the newest to keep, but never the task's own.
+// deleteOldest deletes those of the series in `retain` that are older than the newest to keep, but never the task's own.
 // So two runs with different names cannot delete each other's snapshot.
-func (p *planner) thin(b *plan.Builder) {
+func (p *planner) deleteOldest(b *plan.Builder) {
 	prefix, keep := task.Known(p.args.Sub("retain").Str("prefix")), p.args.Sub("retain").Int("keep")
 	if prefix == "" || keep == 0 {
 		return

@@ -30,7 +30,7 @@ func (f *finder) locateToDestroy(ctx context.Context) (cluster.SearchResult, err
 }
 
 // wasMeantFor reports whether g is the guest that an attempt was to destroy. If the attempt may have run,
-// any difference but the lock says no. Otherwise only the keys do that tell a guest from the next with its VMID.
+// every key but the lock must be as it was. Otherwise only those must that tell a guest from the next with its VMID.
 func (a *attempt) wasMeantFor(g *cluster.Found) bool {
 	return !slices.ContainsFunc(idem.Keys(g.Current, a.before.Current), func(key string) bool {
 		identifies := slices.Contains([]string{"name", "hostname", "smbios", "meta", "rootfs", "net"}, option.SlotPrefix(key))

@@ -62,8 +62,8 @@ func (r *run) try(ctx context.Context, a *attempt) error {
 	if a.Action == model.ActionRestart {
 		return r.restart(ctx, a)
 	}
-	if isOnCopy(a.Op) {
-		return r.tryOnCopy(ctx, a)
+	if isSnapshotOrBackup(a.Op) {
+		return r.trySnapshotOrBackup(ctx, a)
 	}
 	for i, call := range a.Calls {
 		err := r.send(ctx, a, call)

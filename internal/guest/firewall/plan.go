@@ -38,7 +38,7 @@ func (Aspect) Plan(b *plan.Builder) {
 	p.planNewEntries()
 	if _, changes := p.optionEdits(); p.isEnabled() && len(changes) > 0 {
 		p.planRules(true)
-		p.planOptions() // only now does the policy meet nothing that either list has a rule for
+		p.planOptions() // the old and the new rules are both in place, so the policy gets no packet that either has a rule for
 	}
 	p.planRules(false)
 	p.planOldEntries()

@@ -84,7 +84,7 @@ type Loss struct {
 func (s *State) Foresee(op *Op) {
 	op.Guest = s.Guest
 	writes := op.Has(Take, TakeBackup) || slices.ContainsFunc(op.Effects, Effect.writesKey) // a backup starts a stopped VM's QEMU
-	starts := op.Has(Start) && !op.Has(Rollback)                                            // which leaves nothing pending
+	starts := op.Has(Start) && !op.Has(Rollback)                                            // a rollback drops what is pending
 	if starts || op.Has(Stop) || writes && s.Traits.WriteAppliesPending && !s.IsUp() {
 		op.Effects = append(op.Effects, Effect{Kind: ApplyPending, Automatic: true})
 	}

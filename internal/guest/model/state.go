@@ -108,7 +108,7 @@ func (s *State) IsBeingReplaced(slot string) bool {
 	return inEffect.ID != "" && !inEffect.IsCD() && inEffect.ID != s.VolumeIn(slot).ID
 }
 
-// VolumesIn is VolumeIn, after the volume in effect if that is being replaced.
+// VolumesIn returns the volume in a slot or, if that is being replaced, the one in effect and then the pending one.
 func (s *State) VolumesIn(slot string) []volume.Volume {
 	if s.IsBeingReplaced(slot) {
 		return []volume.Volume{s.InEffect(slot), s.VolumeIn(slot)}

@@ -17,7 +17,7 @@ type Input struct {
 	Task    *task.Task
 	Rules   *Rules
 	Root    bool // logged in as root@pam, which no token is
-	Preview bool // and one that may take an earlier task to provide what is missing
+	Preview bool // check mode, in which an earlier task may be assumed to provide what is missing
 	// WhyNotRoot is added to a refusal for want of root@pam, if the task may have been meant to log in as that.
 	WhyNotRoot string
 
@@ -114,6 +114,12 @@ func (b *Builder) Version() pve.Version {
 	return version
 }
 
+// IsPreview reports whether the plan is only shown.
+func (b *Builder) IsPreview() bool { return b.in.Preview }
+
+// IsRoot reports whether the login is root@pam, which no token is.
+func (b *Builder) IsRoot() bool { return b.in.Root }
+
 // NeedRoot refuses an option unless the login is root@pam.
 func (b *Builder) NeedRoot(path, wayRound string) {
 	if !b.in.Root {
@@ -136,9 +142,9 @@ func (b *Builder) checkRelease() {
 		}
 		args = option.Values{row.Name: args}
 	}
-	b.RefuseAll(t.Config.Gate(args, b.Version))
-	b.RefuseAll(t.AspectOptions.Gate(args, b.Version))
-	b.RefuseAll(t.VolumeOptions.Gate(args, b.Version))
+	b.RefuseAll(t.Config.CheckRelease(args, b.Version))
+	b.RefuseAll(t.AspectOptions.CheckRelease(args, b.Version))
+	b.RefuseAll(t.VolumeOptions.CheckRelease(args, b.Version))
 }
 
 func (b *Builder) checkName() {

@@ -14,7 +14,7 @@ import (
 // planRemovals empties the slots that the task wants empty, and those that it prunes.
 func (b *Builder) planRemovals() {
 	b.finishDestructions()
-	// The unusedN go first, so that none is meant that a detach of this run fills.
+	// The unusedN go first, before a detach of this run can put another volume into one.
 	slots := b.Guest().Slots()
 	for _, unused := range []bool{true, false} {
 		for _, slot := range slots {

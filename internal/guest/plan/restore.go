@@ -183,6 +183,3 @@ func (b *Builder) restoredConfig() []idem.Change {
 	}
 	return changes
 }
-
-// IsRoot reports whether the login is root@pam, which no token is.
-func (b *Builder) IsRoot() bool { return b.in.Root }

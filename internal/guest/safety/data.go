@@ -75,3 +75,12 @@ func guardSnapshots(g *Gate, op *model.Op) {
 		}
 	}
 }
+
+// guardBackups lets a protected backup go only after a step that lifts its protection.
+func guardBackups(g *Gate, op *model.Op) {
+	for _, e := range (model.Ops{op}).Effects(model.DeleteBackup) {
+		if e.Backup.Protected {
+			g.Refuse(e.Option, "the backup %s is protected; if you want it deleted, say `protected: false`", e.Backup.Volume)
+		}
+	}
+}

@@ -89,7 +89,7 @@ var mutants = []mutant{
 	{name: "roll back a protected guest", file: "internal/guest/safety/data.go",
 		old: "if op.Has(model.Rollback) {", new: "if op.Has(model.Rollback) { return }; if false {",
 		pkg: "properties", proof: copies + "rollback", says: "rolled back"},
-	{name: "roll back again after a lost reply", file: "internal/guest/exec/copies.go",
+	{name: "roll back again after a lost reply", file: "internal/guest/exec/snapshot_backup.go",
 		old: "pve.KindOf(err) == pve.Uncertain && ctx.Err() == nil", new: "false",
 		pkg: "faults", proof: matrix + "roll-back", says: "how often guests have booted"},
 	{name: "pass over a VM that is being restored", file: "internal/cluster/restores.go",

@@ -18,13 +18,13 @@ import (
 // lostTaskGrace is how long a task gets to show up in the node's list after the reply to its request was lost.
 const lostTaskGrace = time.Second
 
-// isOnCopy reports whether a step makes, deletes or goes back to a snapshot or a backup. Each is one request and one task.
-func isOnCopy(op *model.Op) bool {
+// isSnapshotOrBackup reports whether a step makes, deletes or goes back to a snapshot or a backup. Each is one request and one task.
+func isSnapshotOrBackup(op *model.Op) bool {
 	return op.Has(model.TakeSnapshot, model.DeleteSnapshot, model.Rollback, model.TakeBackup, model.DeleteBackup)
 }
 
-// tryOnCopy takes such a step.
-func (r *run) tryOnCopy(ctx context.Context, a *attempt) error {
+// trySnapshotOrBackup takes such a step.
+func (r *run) trySnapshotOrBackup(ctx context.Context, a *attempt) error {
 	var err error
 	switch {
 	case a.Has(model.TakeBackup):
@@ -36,7 +36,7 @@ func (r *run) tryOnCopy(ctx context.Context, a *attempt) error {
 		}
 	default:
 		if err = r.send(ctx, a, a.Calls[0]); err != nil {
-			err = r.handleCopyFailure(ctx, a, err)
+			err = r.handleTaskFailure(ctx, a, err)
 		}
 	}
 	if err != nil {
@@ -97,15 +97,15 @@ func (r *run) sendOnce(ctx context.Context, a *attempt, taskType string) error {
 	}
 	switch {
 	case err != nil:
-		return r.handleCopyFailure(ctx, a, err)
+		return r.handleTaskFailure(ctx, a, err)
 	case reply.Task == "": // vzdump answers OK and does nothing for a guest that has just left the node
 		return &idem.Retry{Err: fmt.Errorf("%s: %s started no task, as %s is no longer there", a.Summary, a.Guest.Node, a.Guest)}
 	}
 	return nil
 }
 
-// handleCopyFailure is handleFailure for a task that a rival may have made needless, or that may have left its lock behind.
-func (r *run) handleCopyFailure(ctx context.Context, a *attempt, err error) error {
+// handleTaskFailure is handleFailure for a task that a rival may have made needless, or that may have left its lock behind.
+func (r *run) handleTaskFailure(ctx context.Context, a *attempt, err error) error {
 	failure, _ := errors.AsType[*pve.Error](err)
 	if failure == nil || failure.Task == "" || !cluster.IsRefusal(err) || ctx.Err() != nil {
 		return r.handleFailure(ctx, a, err, false)
