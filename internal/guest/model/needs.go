@@ -32,7 +32,7 @@ func (s *State) needsOf(e Effect, op *Op) []Need {
 		return []Need{space(e.Volume.Storage()), {Option: at, Privilege: "VM.Config.Options"}}
 	case e.Kind == Resize:
 		return []Need{space(e.Volume.Storage())}
-	case e.Kind == Move, e.Kind == MigrateVolume && e.Storage != e.Volume.Storage():
+	case e.Kind == Move:
 		return []Need{disks, space(e.Storage)}
 	case e.Kind == Take && e.Source != nil:
 		return []Need{{Option: at, Privilege: ConfigureDisks, Paths: []string{cluster.GuestACL(e.Source.VMID)}}, space(e.Storage)}
