@@ -239,6 +239,9 @@ releases:
         - >-
           vm - a new VM with ``smbios1`` and no ``uuid`` now gets a UUID, as it does from PVE.
         - >-
+          vm, container - a snippet on a storage that has not enabled ``snippets`` content no longer counts as missing, since PVE
+          uses it all the same.
+        - >-
           vm - a comma in a text of ``smbios1`` is now stored instead of being refused.
         - >-
           file - snippets now work on a storage that has ``content-dirs``.
