@@ -159,6 +159,12 @@ releases:
           idem-pve - ``export`` now includes ``ha``, ``firewall`` and ``lxc``, a container's volume of size 0, and a borrowed
           volume that is inactive. A site that you export anew therefore manages these too. Its ``ha`` needs ``Sys.Audit`` on
           ``/`` to be read, and ``Sys.Console`` there to be changed.
+        - >-
+          vm, container, disk - destroying a volume now needs ``allow: [break_mounts]`` also if its own guest still uses it by its
+          path, as in a VM's ``args`` or a container's ``dev``.
+        - >-
+          vm, container, disk - a running guest is no longer shut down for a restart if one of its own volumes is gone, or if it
+          would have memory hot-plug without NUMA. The task fails first, since the guest could not start again.
       minor_changes:
         - >-
           disk - if a VM and a container have the same name, the error now lists both, and ``node`` tells them apart.
@@ -249,6 +255,8 @@ releases:
           file - bytes after the end of a gzip or bzip2 stream are now ignored, as router images need.
         - >-
           file - an unrelated ``@cert-authority`` line in ``known_hosts`` no longer hides the node's own key.
+        - >-
+          vm, container - a task by VMID now waits for a restore that is running over its guest.
       known_issues:
         - >-
           Nothing has run against a real PVE cluster. The tests use a simulator that is checked against recordings of PVE 9.2's
