@@ -224,7 +224,7 @@ func TestAFirewallThatCannotActIsWarnedOf(t *testing.T) {
 func TestAMistakeThatOnlyTheNodeCanTellNamesTheFirewall(t *testing.T) {
 	t.Parallel()
 	c := cluster(t, pvesim.Options{}, enabledWith(sshRule)...)
-	c.FailsCleanly(task(rulesTask("{type: in, action: ACCEPT, proto: tcp, dport: htps}")), "firewall: PVE refused the value", "invalid port 'htps'")
+	c.FailsCleanly(task(rulesTask("{type: in, action: ACCEPT, macro: SSH, proto: tcp, dport: 2222}")), "firewall: PVE refused the value", "in macro")
 	assert.Equal(t, lines{sshLine}, c.Firewall(100).Rules)
 }
 

@@ -57,7 +57,7 @@ var ruleFields = option.Table{
 	{Name: "proto", Type: lowerCase, Pattern: `[a-z0-9][a-z0-9.-]*`, Form: "one protocol, such as tcp", Doc: "The protocol, by name or number."},
 	{Name: "dport", Type: ports, Doc: "Destination ports: numbers, names of services and ranges such as 8000-8080."},
 	{Name: "sport", Type: ports, Doc: "Source ports, in the same forms."},
-	{Name: "icmp_type", Key: "icmp-type", Type: option.String, Pattern: `[A-Za-z][A-Za-z-]*`, Form: "a name such as echo-request",
+	{Name: "icmp_type", Key: "icmp-type", Type: wordType(readName), Pattern: `[A-Za-z][A-Za-z-]*`, Form: "a name such as echo-request",
 		Doc: "The type of message, with the protocol icmp or icmpv6."},
 	{Name: "log", Type: option.String, Enum: logLevels, Implied: "nolog", Doc: "The log level for traffic that the rule matches."},
 	{Name: "enable", Type: option.Bool, Default: "true", Doc: "If false, the rule is listed and has no effect."},

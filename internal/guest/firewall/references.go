@@ -95,6 +95,9 @@ func (p *planner) checkRule(path string, r rule) {
 	if r.mixesVersions(p.versionOf) {
 		p.Refuse(path, mixedVersions)
 	}
+	if field, fault := r.unknownWord(); fault != "" {
+		p.Refuse(option.Join(path, field), "%s", fault)
+	}
 	if macro := r.fields["macro"]; !p.isListed("macros", "macro", macro) {
 		p.Refuse(option.Join(path, "macro"), "PVE has no macro %s; check the name, or give `proto` and `dport`", macro)
 	}

@@ -172,7 +172,7 @@ func checkEndpoints(words []string) error {
 // readPort takes a range with a hyphen too, which is safer than PVE's colon: Ansible's YAML reads 20:21 as a number.
 func readPort(word string) (string, error) {
 	if validName().MatchString(word) {
-		return strings.ToLower(word), nil
+		return readName(word)
 	}
 	from, to, isRange := strings.Cut(strings.Replace(word, "-", ":", 1), ":")
 	if !isRange {
