@@ -43,7 +43,7 @@ var Module = &module.Module{
 			Doc: "Whether the backup is safe from pruning and deletion. With `state: absent`, only false lets a protected one go."},
 		{Name: "keep", Type: option.Int, Range: "1..",
 			Doc: "Once the backup exists, delete the guest's oldest unprotected backups with these `notes` until so many are left. " +
-				"Without `notes`, only backups that have none are counted and deleted."},
+				"Without `notes`, only backups that have none are counted and deleted. Those of an earlier guest with the same VMID count too."},
 		{Name: "mode", Type: option.String, CreateOnly: true, Enum: []string{"snapshot", "suspend", "stop"},
 			Doc: "How a running guest is held still; by default `snapshot`, which leaves it running. `stop` shuts it down and starts it again."},
 		{Name: "compress", Type: option.Choice, CreateOnly: true, Enum: []string{"zstd", "gzip", "lzo", "0"},

@@ -42,10 +42,21 @@ func (p *planner) plan(b *plan.Builder) {
 			p.backup = p.take(b, all)
 		}
 	}
-	if p.args.Has("protected") && p.args.Str("protected") != option.Unknown {
-		p.backup = protect(b, p.backup, all, p.args.Bool("protected"))
-	}
+	p.planProtection(b, all)
 	p.deleteOldest(b, all)
+}
+
+// isOfAnotherSeries reports whether a task without `notes` has found a backup that has some, such as that of a backup job.
+func (p *planner) isOfAnotherSeries() bool { return !p.args.Has("notes") && p.backup.Notes != "" }
+
+func (p *planner) planProtection(b *plan.Builder, all []cluster.Backup) {
+	switch want := p.args.Str("protected"); {
+	case want == "" || want == option.Unknown:
+	case want == "0" && p.backup.Protected && p.isOfAnotherSeries():
+		b.Warn("protected: %s stays protected, as it has notes that this task does not give; give its `notes` to lift that", p.backup.Volume)
+	default:
+		p.backup = protect(b, p.backup, all, want == "1")
+	}
 }
 
 // list returns the guest's backups on the storage, oldest first.
@@ -74,7 +85,7 @@ func (p *planner) newest(b *plan.Builder, all []cluster.Backup, test func(cluste
 }
 
 func (p *planner) isFresh(one cluster.Backup) bool {
-	return !p.args.Has("max_age") || p.now.Unix()-one.Time.Unix() <= int64(p.args.Int("max_age"))
+	return !p.args.Has("max_age") || !one.IsRenamed() && p.now.Unix()-one.Time.Unix() <= int64(p.args.Int("max_age"))
 }
 
 // hasNotes reports whether a backup's notes are the task's. The list has only their first line, so a match there is read in full.
@@ -100,9 +111,8 @@ func (p *planner) deleteOldest(b *plan.Builder, all []cluster.Backup) {
 	if keep == 0 {
 		return
 	}
-	others := slices.DeleteFunc(slices.Clone(all), func(one cluster.Backup) bool { return one.Protected || one.Volume == p.backup.Volume })
-	// Without `notes` the task's own may have those of a backup job, and then it is not one of this series.
-	if !p.backup.Protected && (p.args.Has("notes") || p.backup.Notes == "") {
+	others := slices.DeleteFunc(slices.Clone(all), func(one cluster.Backup) bool { return isSpared(one) || one.Volume == p.backup.Volume })
+	if !isSpared(p.backup) && !p.isOfAnotherSeries() {
 		keep--
 	}
 	if len(others) <= keep {
@@ -112,4 +122,9 @@ func (p *planner) deleteOldest(b *plan.Builder, all []cluster.Backup) {
 	for _, one := range others[:max(0, len(others)-keep)] {
 		remove(b, "keep", one)
 	}
+}
+
+// isSpared reports whether `keep` neither counts nor deletes a backup. PVE's own retention spares the same.
+func isSpared(one cluster.Backup) bool {
+	return one.Protected || one.Volume != option.Unknown && one.IsRenamed()
 }

@@ -34,6 +34,9 @@ func (t request) Run(ctx context.Context, env *module.Env) (module.Result, error
 	p := &planner{args: t.args, now: time.Now()}
 	result, g, err := kinds.Run(ctx, env, t.args, p.plan)
 	result.Links = new(t.linksOf(g))
+	if id := p.backup.Volume; id.Valid() {
+		result.Links.Forbids = map[module.Link]string{module.File(id): "which counts on that backup; delete it in a run of its own"}
+	}
 	for _, step := range result.Steps {
 		for _, e := range (model.Ops{model.OpOf(step)}).Effects(model.DeleteBackup) {
 			result.Links.TakesAway = append(result.Links.TakesAway, module.File(e.Backup.Volume))

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"idem.pve/pkg/pve"
@@ -19,6 +21,14 @@ type Backup struct {
 	Notes     string // only their first line; see NotesOf
 	Protected bool
 }
+
+var ownBackupName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^backup/(vzdump-[a-z]+-\d+-\d{4}(_\d\d){2}-\d\d(_\d\d){2}\.(tgz|tar|vma)(\.\w+)?$|vm/|ct/)`)
+})
+
+// IsRenamed reports whether somebody has given an archive another name than PVE's. PVE then never prunes it,
+// and its Time is only that of the file.
+func (b Backup) IsRenamed() bool { return !ownBackupName().MatchString(b.Volume.Name()) }
 
 // BackupsOf is a guest's backups on a storage as the guest's node sees it, oldest first. Backups outlive their guest, so
 // they include those of an earlier guest with the same VMID and type. A list that the login may not read is a pve.Denied error.

@@ -70,6 +70,9 @@ func prepare(args option.Values) (module.Task, error) {
 	if name == "current" {
 		problems.Addf("name", "PVE keeps `current` for the guest as it is now; choose another name")
 	}
+	if args.Str("description") == "0" {
+		problems.Addf("description", "is 0, which PVE takes for none; write more")
+	}
 	idle := map[string][]string{task.Absent: {"retain"}, rollback: {"description", "vmstate", "retain"}}
 	for _, given := range idle[state] {
 		if args.Has(given) && (given != "vmstate" || args.Bool(given)) {
@@ -83,22 +86,25 @@ func prepare(args option.Values) (module.Task, error) {
 }
 
 // Links implements module.Task.
-func (t snapshotTask) Links() module.Links { return t.linksOf(nil) }
+func (t snapshotTask) Links() module.Links { return t.linksOf(nil, nil) }
 
-// linksOf returns the task's links, given its guest if a plan has found that.
-func (t snapshotTask) linksOf(g *model.State) module.Links {
+// linksOf returns the task's links, given its guest and the snapshots that `retain` deletes if a plan has found those.
+func (t snapshotTask) linksOf(g *model.State, thinned []string) module.Links {
 	own, others := kinds.Links(t.args, g)
 	name, all := t.args.Str("name"), slices.Concat(own, others)
 	links := module.Links{
 		Label:   "snapshot " + t.args.Str("guest") + "/" + name,
 		Manages: module.NamedParts(own, module.Snapshot, name), Provides: module.NamedParts(others, module.Snapshot, name),
 	}
+	links.TakesAway, links.Forbids = module.NamedParts(all, module.Snapshot, thinned...), map[module.Link]string{}
+	for _, link := range module.NamedParts(own, module.Snapshot, thinned...) {
+		links.Forbids[link] = "whose `retain` deletes that snapshot; take this entry out, or raise `retain.keep`"
+	}
 	switch t.args.Str("state") {
 	case task.Absent:
 		links.Uses, links.Removes = all, true
 		return links
 	case rollback:
-		links.Forbids = map[module.Link]string{}
 		for _, link := range module.Parts(own, module.Whole, module.Config) {
 			links.Forbids[link] = "which would undo it on every run; leave the rollback to a run of its own"
 		}
@@ -114,7 +120,7 @@ func (t snapshotTask) Run(ctx context.Context, env *module.Env) (module.Result, 
 	if err != nil {
 		p.planned = p.listed
 	}
-	result.Links, result.Facts["snapshots"] = new(t.linksOf(g)), names(p.planned)
+	result.Links, result.Facts["snapshots"] = new(t.linksOf(g, p.thinned)), names(p.planned)
 	switch {
 	case g == nil:
 		result.Facts["status"] = string(model.Absent)

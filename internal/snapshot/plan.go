@@ -21,11 +21,12 @@ type planner struct {
 	name string
 
 	listed, planned cluster.Snapshots // the guest's, before and after the last plan
+	thinned         []string          // those that it deletes for `retain`
 }
 
 func (p *planner) plan(b *plan.Builder) {
 	state := p.args.Str("state")
-	if p.listed, p.planned = nil, nil; state == task.Absent && b.Guest() == nil {
+	if p.listed, p.planned, p.thinned = nil, nil, nil; state == task.Absent && b.Guest() == nil {
 		b.Warn("there is no VM or container %s that this login may see, so there is nothing to remove", p.args.Str("guest"))
 		return
 	}
@@ -146,6 +147,7 @@ func (p *planner) deleteOldest(b *plan.Builder) {
 	})
 	for _, s := range without(series[:max(0, len(series)-keep)], p.name) {
 		p.remove(b, "retain", s)
+		p.thinned = append(p.thinned, s.Name)
 	}
 }
 

@@ -288,3 +288,9 @@ func TestTheSmallestRolesForSnapshots(t *testing.T) {
 	small.Converge(task("snapshot: {guest: web, name: before, state: absent}"))
 	assert.Empty(t, c.SnapshotNames(100))
 }
+
+func TestADescriptionThatPVEWouldDropIsRefused(t *testing.T) {
+	play(t, map[string]scenario{
+		"a lone 0": {given: lines{webVM}, task: "snapshot: {guest: web, name: base, description: 0}", refused: lines{"description", "write more"}},
+	})
+}

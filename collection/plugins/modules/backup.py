@@ -39,7 +39,7 @@ options:
     type: str
   keep:
     description:
-      - Once the backup exists, delete the guest's oldest unprotected backups with these C(notes) until so many are left. Without C(notes), only backups that have none are counted and deleted.
+      - Once the backup exists, delete the guest's oldest unprotected backups with these C(notes) until so many are left. Without C(notes), only backups that have none are counted and deleted. Those of an earlier guest with the same VMID count too.
       - At least 1.
     type: int
   max_age:
