@@ -69,6 +69,9 @@ func TestRawLines(t *testing.T) {
 		},
 		"or restart it":      {given: running, task: gpuTask + `, allow: [restart]}`, steps: lines{"stop", "update", "start"}, result: pairs{"pending": "[]"}, then: starts(2)},
 		"or follow its stop": {given: running, task: gpuTask + `, state: stopped}`, steps: lines{"stop", "update"}, result: pairs{"pending": "[]"}},
+		"also under HA": {
+			given: with(running, `container: {vmid: 100, ha: true}`), task: gpuTask + `, allow: [restart]}`, steps: lines{"stop", "update", "start"}, then: starts(2),
+		},
 		"a clone has those of its source": {
 			given: lines{"ct 900 hostname=base"}, setup: withRawLines(900, gpuLine), task: gpuTask + `, clone: base}`, steps: lines{"clone"}, then: hasRawLines(gpuLine),
 		},

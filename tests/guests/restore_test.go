@@ -73,6 +73,11 @@ func TestRestoreOfAVM(t *testing.T) {
 			writes: lines{"POST qemu archive=pbs:backup/vm/900/2026-01-01T00:00:00Z name=web2 storage=local-lvm vmid=100"},
 			steps:  lines{"restore"}, warns: lines{"VM web (900) still exists and has the archive's MAC"}, then: restored("scsi0", "scsi1"),
 		},
+		"with a firewall, under HA": {
+			given: lines{originalVM}, setup: local,
+			task:  `vm: {vmid: 100, name: drill, restore: {archive: "` + vmArchive + `", unique: true}, firewall: {policy_in: REJECT}, ha: true, state: started}`,
+			steps: lines{"restore", "update firewall", "update ha", "start"}, then: starts(1),
+		},
 		"a guest that exists is not overwritten": {
 			given: lines{originalVM}, setup: local, task: `vm: {name: web, restore: "` + vmArchive + `"}`,
 			then: func(t *testing.T, c *moduletest.Cluster, _ moduletest.Result) {
@@ -118,6 +123,10 @@ func TestRestoreOfAVM(t *testing.T) {
 		"a MAC of the task's does not clash": {
 			given: lines{originalVM}, setup: local, task: `vm: {name: a, restore: "` + vmArchive + `", networks: {net0: {mac: "BC:24:11:00:00:02"}}}`,
 			steps: lines{"restore", "update net0"}, result: pairs{"warnings": "[]"},
+		},
+		"a cloud-init drive as qcow2 on LVM": {
+			sim: pvesim.Options{Storage: "lvm-qcow2"}, given: lines{originalVM}, setup: local,
+			task: `vm: {name: a, restore: "` + vmArchive + `"}`, refused: lines{"restore.storage", "cloud-init drive as qcow2"},
 		},
 		"a device of the node": {
 			given: lines{"vm 900 scsi0=local-lvm:1 usb0=host=1-2"}, setup: local, task: `vm: {name: a, restore: "` + vmArchive + `"}`, refused: lines{"usb0", "root@pam"},

@@ -156,8 +156,10 @@ func (b *Builder) RestoreVolume(c *Creation, slot, storage, format string) {
 		b.checkUnlimited(b.Task.Path(slot)+".size", storage)
 	}
 	c.Needs = append(c.Needs, cluster.StorageNeed(at, model.AllocateSpace, storage))
-	archived := volume.Volume{ID: volume.Future(b.Guest().VolumeIn(slot).Storage()), Props: pve.Props{"format": format}}
-	b.Guest().Rename(slot, storage, b.formatAfterCopy(archived, storage, ""))
+	if format = b.storage(storage).FormatFor(format); format == "qcow2" && b.storage(storage).Type == "lvm" && b.Guest().VolumeIn(slot).ID.IsCloudInit() {
+		b.Refuse(at, "PVE fails to restore a cloud-init drive as qcow2 onto the LVM storage %s; give another storage, and move the disks afterwards", storage)
+	}
+	b.Guest().Rename(slot, storage, format)
 }
 
 // restoredConfig shows the draft's config, so that a preview tells what is in the archive.
