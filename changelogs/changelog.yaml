@@ -165,6 +165,13 @@ releases:
         - >-
           vm, container, disk - a running guest is no longer shut down for a restart if one of its own volumes is gone, or if it
           would have memory hot-plug without NUMA. The task fails first, since the guest could not start again.
+        - >-
+          vm, container, disk - destroying, moving or renaming a volume that a container mounts by a raw ``lxc.mount.entry`` line
+          now needs ``allow: [break_mounts]``.
+        - >-
+          idem-pve - a script that needs every guest from ``export`` must now check stderr, since the exit status is 0 even if
+          some are left out. A value that no task can hold becomes a ``# TODO`` comment. Making a new container from an export
+          with ``lxc`` needs SSH to the node as root.
       minor_changes:
         - >-
           disk - if a VM and a container have the same name, the error now lists both, and ``node`` tells them apart.
@@ -194,6 +201,9 @@ releases:
         - >-
           idem-pve - ``--json`` now escapes the control characters U+007F to U+009F, with which a guest's description could steer
           a terminal.
+        - >-
+          vm, container - ``ip_addresses`` now leaves out an address that has a zone (``%...``), which a guest's agent could fill
+          with any text.
       bugfixes:
         - >-
           collection - it now works on ansible-core 2.21 and later.
