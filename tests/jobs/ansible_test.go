@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -57,8 +58,10 @@ func TestJobsUnderAnsible(t *testing.T) {
 	}
 }
 
+var backupTime = regexp.MustCompile(`\d{4}([-_]\d\d){5}`)
+
 // impersonal returns the writes without what differs between two simulators.
 func impersonal(c *moduletest.Cluster, writes lines) string {
 	text := strings.ReplaceAll(strings.Join(writes, "\n"), c.Login["PVESIM_FILES_URL"], "URL")
-	return macAddress.ReplaceAllString(text, "MAC")
+	return macAddress.ReplaceAllString(backupTime.ReplaceAllString(text, "TIME"), "MAC")
 }
