@@ -123,9 +123,13 @@ func (r *Reader) AwaitUnlock(ctx context.Context, g Guest) error {
 		if g.Lock = config.lockOrRestore(); g.Lock == "" || g.IsHibernated() {
 			return true, nil
 		}
-		if holder, hiddenOn, err = r.findHolder(ctx, g); err != nil || holder != "" {
-			idleSince = time.Now()
+		atWork, hidden, err := r.findHolder(ctx, g)
+		if err != nil { // holder stays as it is, so that an interrupt here names it too
 			return false, err
+		}
+		if holder, hiddenOn = atWork, hidden; holder != "" {
+			idleSince = time.Now()
+			return false, nil
 		}
 		grace := LockGrace
 		if hiddenOn != "" || g.Lock == "fstrim" {

@@ -34,8 +34,9 @@ func TestAnInterruptOrATimeoutNamesTheTaskThatStillRuns(t *testing.T) {
 				w.ResetRequests()
 				process := fork.Start(w.Cluster, task)
 				if signal != nil {
+					// The first list of tasks rules out a restore, so only the third request proves that the lock's task was seen.
 					require.Eventually(t, func() bool {
-						return len(slices.DeleteFunc(w.Requests(), func(r pvesim.Request) bool { return !strings.HasSuffix(r.Path, polls) })) > 1
+						return len(slices.DeleteFunc(w.Requests(), func(r pvesim.Request) bool { return !strings.HasSuffix(r.Path, polls) })) > 2
 					}, hung, time.Millisecond)
 					require.NoError(t, process.Process.Signal(signal))
 				}
