@@ -14,9 +14,12 @@ import (
 // A Reader lays it over what it reads, so that the preview sees the cluster that its apply will find.
 type Forecast []Prediction
 
-// A Prediction is what one task is going to make or change: a guest or a file.
+// A Prediction is what one task is going to make or change: a guest, a snapshot or a file.
 type Prediction struct {
 	before, after *Found // before is nil for a new guest
+
+	snapshot   string
+	snapshotOf Guest
 
 	file pve.VolumeID
 	node string // "" if every node will have the file
@@ -25,6 +28,11 @@ type Prediction struct {
 // PredictGuest says that a task will turn a guest, or nil, into another.
 func PredictGuest(before *Found, after Guest, config Config) *Prediction {
 	return &Prediction{before: before, after: newFound(after, config)}
+}
+
+// PredictSnapshot says that a task will take a snapshot of a guest.
+func PredictSnapshot(g Guest, name string) *Prediction {
+	return &Prediction{snapshot: name, snapshotOf: g}
 }
 
 // PredictFile says that a task will store a file on a node, or for "" on all.
@@ -96,6 +104,11 @@ func (f *Found) Reading() *Found {
 		return f.reading
 	}
 	return f
+}
+
+// AwaitsSnapshot reports whether an earlier entry of the site is going to take a snapshot of a guest.
+func (a *Answers) AwaitsSnapshot(g Guest, name string) bool {
+	return slices.ContainsFunc(a.forecast, func(p Prediction) bool { return p.snapshot == name && isSameGuest(p.snapshotOf, g) })
 }
 
 // storesFile reports whether a file is going to be stored on a node.

@@ -97,7 +97,7 @@ func rawLinesOf(b *plan.Builder) (cluster.RawLines, error) {
 	case g.Exists():
 		return cluster.RawLinesOf(g.Observed, "").Ask(b.Answers)
 	case g.CopiedFrom != nil:
-		return cluster.RawLinesOf(g.CopiedFrom, b.Task.Clone.Str("snapname")).Ask(b.Answers)
+		return cluster.RawLinesOf(g.CopiedFrom, g.CopiedSnapshot).Ask(b.Answers)
 	case g.RestoredFrom != nil && b.IsRoot():
 		return g.RestoredFrom.RawLines, nil
 	}

@@ -47,6 +47,12 @@ func TestAPlanBuildsOnWhatEarlierEntriesWillMake(t *testing.T) {
 			"vm: {name: new, clone: old, disks: {scsi2: {size: 2G}, scsi3: {size: 2G}}}"}},
 		"a clone of a guest that is known by another reference": {given: []string{old}, entries: []string{
 			"vm: {name: old, cores: 4}", "vm: {name: new, clone: 101, cores: 4}", "disk: {guest: new, slot: scsi1, size: 2G}"}},
+		"a clone of a new snapshot": {given: []string{old}, entries: []string{
+			"vm: {name: old, cores: 4}", snapshotEntry, "vm: {name: new, clone: {source: 101, snapname: base}, cores: 4}"}},
+		"a clone of a new guest's snapshot": {entries: []string{
+			"vm: {name: old, disks: {scsi0: 'local-lvm:1'}}", snapshotEntry, "vm: {name: new, clone: {source: old, snapname: base}}"}},
+		"a clone with raw lines of a new snapshot": {given: []string{"container: {name: old, lxc: {kmsg: 0}, " + newContainer + "}"}, entries: []string{
+			snapshotEntry, "container: {name: new, clone: {source: old, snapname: base}, lxc: {kmsg: 0}}"}},
 		"a disk of a new guest": {entries: []string{
 			"vm: {name: web, disks: {scsi0: 'local-lvm:1'}, state: started}", "disk: {guest: web, slot: scsi1, storage: nfs, size: 1G}", "disk: {guest: web, slot: sata0, storage: nfs, size: 1G}"}},
 		"a disk of a guest that migrates": {nodes: 2, given: []string{"vm: {name: old, node: pve1, disks: {scsi0: 'nfs:1', scsi1: 'nfs:1'}}"},

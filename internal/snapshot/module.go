@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"idem.pve/internal/cluster"
 	"idem.pve/internal/container"
 	"idem.pve/internal/guest"
 	"idem.pve/internal/guest/model"
@@ -121,6 +122,9 @@ func (t snapshotTask) Run(ctx context.Context, env *module.Env) (module.Result, 
 		p.planned = p.listed
 	}
 	result.Links, result.Facts["snapshots"] = new(t.linksOf(g, p.thinned)), names(p.planned)
+	if env.Check && g != nil && p.isTaken {
+		result.Prediction = cluster.PredictSnapshot(g.Guest, p.name)
+	}
 	switch {
 	case g == nil:
 		result.Facts["status"] = string(model.Absent)

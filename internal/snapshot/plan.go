@@ -22,11 +22,12 @@ type planner struct {
 
 	listed, planned cluster.Snapshots // the guest's, before and after the last plan
 	thinned         []string          // those that it deletes for `retain`
+	isTaken         bool              // it takes the task's snapshot
 }
 
 func (p *planner) plan(b *plan.Builder) {
 	state := p.args.Str("state")
-	if p.listed, p.planned, p.thinned = nil, nil, nil; state == task.Absent && b.Guest() == nil {
+	if p.listed, p.planned, p.thinned, p.isTaken = nil, nil, nil, false; state == task.Absent && b.Guest() == nil {
 		b.Warn("there is no VM or container %s that this login may see, so there is nothing to remove", p.args.Str("guest"))
 		return
 	}
@@ -80,7 +81,7 @@ func (p *planner) take(b *plan.Builder) {
 		Calls: []pve.Call{{Method: http.MethodPost, Path: g.Path("snapshot"), Params: params}},
 		Needs: needs("name"), Effects: []model.Effect{{Kind: model.TakeSnapshot, Value: p.name}},
 	})
-	p.planned = append(without(p.planned, p.name), cluster.Snapshot{Name: p.name})
+	p.planned, p.isTaken = append(without(p.planned, p.name), cluster.Snapshot{Name: p.name}), true
 }
 
 // checkTake refuses what PVE would refuse, or silently leave out.

@@ -188,3 +188,11 @@ func TestRawLinesDoNotBringADestroyedContainerBack(t *testing.T) {
 	c.FailsCleanly(task(gpuTask+`, create: false}`), "there is no container 100")
 	assert.Empty(t, c.Guests())
 }
+
+func TestAPreviewGivesRawLinesToTheCloneOfASnapshotThatIsYetToBeTaken(t *testing.T) {
+	play(t, map[string]scenario{
+		"container": {
+			given: lines{appCT}, task: `container: {name: copy, clone: {source: app, snapname: base}, lxc: {kmsg: 0}}`, missing: lines{"has no snapshot base"},
+		},
+	})
+}

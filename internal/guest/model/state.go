@@ -27,6 +27,8 @@ type State struct {
 	Observed *cluster.Found
 	// CopiedFrom is the source of a clone that does not exist yet.
 	CopiedFrom *cluster.Found
+	// CopiedSnapshot is the source's snapshot that the clone gets, if that has been taken yet.
+	CopiedSnapshot string
 	// RestoredFrom is the backup of a guest that does not exist yet.
 	RestoredFrom *cluster.Archive
 	// Assumed says that a preview takes an earlier task to make the guest or its source, so the config is a guess.

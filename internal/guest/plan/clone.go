@@ -128,10 +128,11 @@ func (b *Builder) copyConfig(source *model.State) bool {
 		switch {
 		case !b.Require("clone.snapname", err):
 			return false
+		case b.Answers.AwaitsSnapshot(source.Guest, name): // it will hold the config that the source has
 		case snapshots[name] == nil:
 			b.Missing("clone.snapname", "%s has no snapshot %s; it has [%s]", source.Guest, name, strings.Join(idem.Keys(snapshots), ", "))
 		default:
-			config = snapshots[name]
+			config, b.Guest().CopiedSnapshot = snapshots[name], name
 		}
 	}
 	for key, value := range config {
