@@ -83,8 +83,15 @@
     protection: 1
     smbios1: uuid=11111111-2222-3333-4444-000000000101,serial=YSxi,product=w5w=,base64=1
     vmgenid: 0
-- POST /nodes/pve1/qemu: {vmid: 102, name: 1e3, cores: 2, scsi0: "local-lvm:1", scsi1: "local-lvm:1", virtio3: "nfs:100/vm-100-disk-0.qcow2,ro=1",
-    smbios1: uuid=11111111-2222-3333-4444-000000000102, vmgenid: 0}
+- POST /nodes/pve1/qemu:
+    vmid: 102
+    name: 1e3
+    cores: 2
+    scsi0: local-lvm:1
+    scsi1: local-lvm:1
+    virtio3: nfs:100/vm-100-disk-0.qcow2,ro=1
+    smbios1: uuid=11111111-2222-3333-4444-000000000102
+    vmgenid: 0
 - PUT /nodes/pve1/qemu/102/config: {delete: scsi1} # leaves unused0
 - PUT /nodes/pve1/qemu/102/resize: {disk: scsi0, size: 2.1G}
 - POST /nodes/pve2/qemu: {vmid: 103, name: web, cores: 2, smbios1: uuid=11111111-2222-3333-4444-000000000103, vmgenid: 0}
@@ -122,9 +129,24 @@
     dev0: /dev/fuse,mode=0660,gid=44
     net0: name=eth0,bridge=vmbr0,hwaddr=BC:24:11:00:02:00,ip=192.0.2.20/24,gw=192.0.2.1,ip6=auto,tag=20,firewall=1
     net1: name=lan0,bridge=vmbr0,hwaddr=BC:24:11:00:02:01,ip=dhcp,mtu=1400,rate=10
-- POST /nodes/pve1/lxc: {vmid: 201, ostemplate: *debian, hostname: "null", cores: 2, rootfs: "local-lvm:1", mp0: "local-lvm:vm-200-disk-1,mp=/shared",
-    env: DB_PASSWORD=not-exported, start: 1}
-- POST /nodes/pve1/lxc: {vmid: 901, ostemplate: *debian, hostname: base, cores: 2, unprivileged: 0, features: mount=nfs;cifs, timezone: host,
-    rootfs: "local-lvm:1", mp0: "local-lvm:1,mp=/a,quota=1"}
+- POST /nodes/pve1/lxc:
+    vmid: 201
+    ostemplate: *debian
+    hostname: "null"
+    cores: 2
+    rootfs: local-lvm:1
+    mp0: local-lvm:vm-200-disk-1,mp=/shared
+    env: DB_PASSWORD=not-exported
+    start: 1
+- POST /nodes/pve1/lxc:
+    vmid: 901
+    ostemplate: *debian
+    hostname: base
+    cores: 2
+    unprivileged: 0
+    features: mount=nfs;cifs
+    timezone: host
+    rootfs: local-lvm:1
+    mp0: local-lvm:1,mp=/a,quota=1
 - POST /nodes/pve1/lxc/901/template: {}
 - POST /nodes/pve1/lxc/901/clone: {newid: 202, hostname: linked}
