@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -37,6 +38,13 @@ func releasedCluster(t *testing.T, dir string) *moduletest.Cluster {
 	for _, request := range requests {
 		for line, params := range request {
 			method, path, _ := strings.Cut(line, " ")
+			// PVE's API cannot write raw lines, so "EDIT VMID" stands for an editor on the node.
+			if method == "EDIT" {
+				vmid, err := strconv.Atoi(path)
+				require.NoError(t, err)
+				c.SetRawLines(vmid, strings.Split(params["lines"], "\n")...)
+				continue
+			}
 			_, err := c.Call(method, path, params)
 			require.NoError(t, err, line)
 			c.Idle()
