@@ -45,9 +45,12 @@ func (a *Answers) UsersOf(node string, id pve.VolumeID) (Users, error) {
 		return Users{}, err
 	}
 	users := Users{Uses: slices.Clone(index.byID[withoutBase(id)]), Clones: index.byBase[id], Warnings: index.warnings}
-	for _, use := range index.byPathName[nameInPath(id)] {
-		if a.IsPathOf(use.Guest.Node, string(use.ID), id) {
-			users.Uses = append(users.Uses, use)
+	for _, name := range namesInPath(id) {
+		first, _, _ := strings.Cut(name, "/")
+		for _, use := range index.byPathName[first] {
+			if a.IsPathOf(use.Guest.Node, string(use.ID), id) {
+				users.Uses = append(users.Uses, use)
+			}
 		}
 	}
 	return users, nil
@@ -167,6 +170,9 @@ func VolumesNamed(key, value string) []pve.VolumeID {
 		field, text, keyed := strings.Cut(part, "=")
 		if !keyed {
 			text = part
+		}
+		if key == "args" {
+			text = cephDevice(text)
 		}
 		id := pve.VolumeID(text)
 		isOnNode := strings.HasPrefix(text, "/") && field != "mp" // mp is the path inside the container
