@@ -134,6 +134,12 @@ func TestNoGuestIsShutDownThatCannotStartAgain(t *testing.T) {
 		"a VM that gets a NIC on no bridge": {
 			given: vm, task: `vm: {vmid: 100, networks: {net0: {bridge: vmbr9}}, allow: [restart]}`, missing: noBridge,
 		},
+		"a container that gets a NIC on no bridge": {
+			given: ct, task: `container: {vmid: 100, state: restarted, networks: {net0: {bridge: vmbr9}}}`, missing: noBridge,
+		},
+		"a VM whose bridge is gone": {
+			given: vm, setup: set("net0", "virtio="+mac+",bridge=vmbr9"), task: `vm: {vmid: 100, state: restarted}`, missing: noBridge,
+		},
 		"a container whose bridge is gone": {
 			given: ct, setup: set("net0", "name=eth0,bridge=vmbr9,hwaddr="+mac+",type=veth"), task: `container: {vmid: 100, state: restarted}`, missing: noBridge,
 		},

@@ -1,6 +1,7 @@
 package guests
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -233,4 +234,27 @@ func TestAStartThatHAGivesUpOnFailsAtOnce(t *testing.T) {
 			assert.True(t, c.Guests()[0].Running)
 		})
 	}
+}
+
+func TestATaskThatDoesNotNameHAAlsoFailsAtOnceWhenHAGivesUp(t *testing.T) {
+	forEachSubject(t, func(t *testing.T, c *moduletest.Cluster, s subject) {
+		prepare(c, joinHA+"sid=100 state=stopped")
+		c.FailHAStart(100, true)
+		start := task(s.module + ": {name: db, state: started}")
+		assert.Regexp(t, "^state: HA could not start .* `error` state", c.Run(start, false).Text("msg"))
+		assert.Equal(t, "error", c.HAState(100))
+
+		c.FailHAStart(100, false)
+		c.Converge(start)
+		assert.True(t, c.Guests()[0].Running)
+
+		// A lock that comes with the request keeps HA from stopping the guest.
+		c.Intercept(func(r pvesim.Request) pvesim.Fault {
+			if strings.HasSuffix(r.Path, "/status/shutdown") {
+				c.SetConfig(100, "lock", "backup")
+			}
+			return pvesim.None
+		})
+		assert.Regexp(t, "^state: HA could not stop .* `error` state", c.Run(task(s.module+": {name: db, state: stopped}"), false).Text("msg"))
+	})
 }

@@ -131,3 +131,44 @@ func TestASmallVMWithoutANameIsNotTakenForARestore(t *testing.T) {
 		"by its VMID":     {given: lines{"vm 100 memory=128"}, task: `vm: {vmid: 100, cores: 2}`, steps: lines{"update"}, config: pairs{"cores": "2"}},
 	})
 }
+
+func TestASnapshotThatIsTakenBeforeTheWriteLeavesNoDeletionPendingOnARunningGuest(t *testing.T) {
+	forEachSubject(t, func(t *testing.T, c *moduletest.Cluster, s subject) {
+		prepare(c, "POST "+s.api+"/100/status/start")
+		before := volumes(c)
+		var once sync.Once
+		c.Intercept(func(r pvesim.Request) pvesim.Fault {
+			if r.Method != http.MethodGet {
+				once.Do(func() { c.AddSnapshot(100, "theirs") })
+			}
+			return pvesim.None
+		})
+		result := c.Run(task(`disk: {guest: 100, state: absent, allow: [restart], slot: `+s.slot+`}`), false)
+		require.True(t, result.Failed(), result.Steps())
+		assert.Contains(t, result.Text("msg"), "part of the snapshot theirs")
+		assert.Empty(t, c.Pending(100))
+		assert.True(t, c.Guests()[0].Running, "running")
+
+		c.Do("DELETE", "/nodes/pve1/"+s.api+"/100/snapshot/theirs")
+		prepare(c, "POST "+s.api+"/100/status/stop")
+		prepare(c, "POST "+s.api+"/100/status/start")
+		assert.Equal(t, before, volumes(c))
+	})
+}
+
+func TestABorrowerThatComesDuringAWaitKeepsItsVolume(t *testing.T) {
+	forEachSubject(t, func(t *testing.T, c *moduletest.Cluster, s subject) {
+		prepare(c, "vm 101 name=reader")
+		before, lent := guestVolumes(c), volumeIn(c, 100, s.slot)
+		finish := c.StartBackup(100, "local", "backup")
+		waited := onceWaiting(c, func() {
+			c.SetConfig(101, "scsi0", lent)
+			assert.NoError(t, finish())
+		})
+		result := c.Run(task(`disk: {guest: 100, state: absent, slot: `+s.slot+`}`), false)
+		assert.True(t, waited.Load(), "waited")
+		assert.Regexp(t, `reader \(101\).*break_mounts`, result.Text("msg"))
+		assert.Empty(t, c.Writes())
+		assert.Equal(t, before, guestVolumes(c))
+	})
+}

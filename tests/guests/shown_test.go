@@ -132,3 +132,16 @@ func TestARefusalSaysWhatToWriteInstead(t *testing.T) {
 		},
 	})
 }
+
+func TestTheDiffsOfAContainersCloneAndRemovalShowAsMuchAsAVMs(t *testing.T) {
+	play(t, map[string]scenario{
+		"a clone": {
+			given: lines{"POST /pools poolid=web", "ct 900 hostname=base", "POST lxc/900/template"}, task: `container: {name: app, clone: base, pool: web}`,
+			steps: lines{"clone"}, diff: lines{"node: pve1", "pool: web", "clone.full: false (a linked clone)", "clone.storage: local-lvm"},
+		},
+		"a removal": {
+			given: lines{"POST /pools poolid=prod", "ct 100 pool=prod", joinHA + "sid=ct:100 state=stopped"}, task: `container: {vmid: 100, state: absent}`,
+			steps: lines{"delete"}, diff: lines{"- node: pve1", "- pool: prod", "- ha: present"},
+		},
+	})
+}
