@@ -157,8 +157,9 @@ releases:
           silently.
         - >-
           idem-pve - ``export`` now includes ``ha``, ``firewall`` and ``lxc``, a container's volume of size 0, and a borrowed
-          volume that is inactive. A site that you export anew therefore manages these too. Its ``ha`` needs ``Sys.Audit`` on
-          ``/`` to be read, and ``Sys.Console`` there to be changed.
+          volume that is inactive. ``lxc`` holds the raw ``lxc.*`` lines, which were left out silently before. A site that you
+          export anew therefore manages these too. Its ``ha`` needs ``Sys.Audit`` on ``/`` to be read, and ``Sys.Console`` there
+          to be changed.
         - >-
           vm, container, disk - destroying a volume now needs ``allow: [break_mounts]`` also if its own guest still uses it by its
           path, as in a VM's ``args`` or a container's ``dev``.
@@ -172,6 +173,24 @@ releases:
           idem-pve - a script that needs every guest from ``export`` must now check stderr, since the exit status is 0 even if
           some are left out. A value that no task can hold becomes a ``# TODO`` comment. Making a new container from an export
           with ``lxc`` needs SSH to the node as root.
+        - >-
+          vm - a new VM with ``smbios1`` and no ``uuid`` now gets a UUID, as it does from PVE. VMs that exist are not changed. To
+          make one without, put ``smbios1.uuid`` in ``unset``.
+        - >-
+          vm - a new or moved cloud-init drive on LVM with volume chains is now raw, because PVE cannot clone a qcow2 one there.
+        - >-
+          all modules - a write that ran although a proxy reported an error is now reported as ``changed``. Before, the result
+          said ``changed: false``.
+        - >-
+          vm, container, disk - a task now waits for every lock of a backup, and for a migration that is still cleaning up on its
+          source node. Before, it failed after three seconds and advised you to unlock the guest. Give ``timeout`` to limit the
+          wait.
+        - >-
+          vm, disk - the size of a disk in an OVA is now read first. The preview shows whether the imported disk grows, a smaller
+          ``size`` is refused before any write, and a disk that the OVA does not describe gets a warning.
+        - >-
+          all modules - a diff now marks a line whose masked secret changes, as in a container's ``env``. Before, that change was
+          not shown if a visible line changed beside it.
       minor_changes:
         - >-
           disk - if a VM and a container have the same name, the error now lists both, and ``node`` tells them apart.
@@ -193,8 +212,8 @@ releases:
           vm, container - the errors for ``state: template`` and ``state: current`` say what to write instead. The refusal of a
           root-only option says so if a token has won over the task's password.
         - >-
-          vm, container, disk - removing many guests, or growing many mount points, now takes requests and time in proportion to
-          their number.
+          vm, container, disk - removing many guests, or growing many mount points, now takes requests in proportion to their
+          number. The time to plan many removals is in proportion too.
       security_fixes:
         - >-
           idem-pve - one entry's secret is now masked in the output of the other entries of its site too.
@@ -209,8 +228,7 @@ releases:
           collection - it now works on ansible-core 2.21 and later.
         - >-
           all modules - a read is now tried again after a slow failure, a slow TLS handshake, a proxy's error such as 429 or 524,
-          or the 500 that PVE gives while a container exits. A ticket that PVE refuses is replaced. A write that ran although a
-          proxy reported an error is now reported as ``changed``.
+          or the 500 that PVE gives while a container exits. A ticket that PVE refuses is replaced.
         - >-
           all modules - a mapping or list that arrives as a text in Python's notation or with a trailing comma is now read, as
           Ansible's own ``dict`` type reads it.
@@ -222,9 +240,6 @@ releases:
           vm, container, disk - snapshots and a volume's users are now read anew after a wait or a conflict. Before, a snapshot
           that was taken meanwhile could leave a deletion pending that destroyed the disk at a later start, and the snapshot of a
           backup that had ended could block a task.
-        - >-
-          vm, container, disk - a task now waits for every lock of a backup, and for a migration that is still cleaning up on its
-          source node. Before, it failed after three seconds and advised you to unlock the guest.
         - >-
           vm, container - a task now fails at once if HA gives up on starting, stopping or migrating the guest, and names HA's
           ``error`` state. Before, it waited until its time ran out.
@@ -248,12 +263,8 @@ releases:
         - >-
           vm, disk - ``volume``, ``from`` and ``import_from`` now find a qcow2 volume on LVM whose guest is stopped.
         - >-
-          vm - a new or moved cloud-init drive on LVM with volume chains is now raw, because PVE cannot clone a qcow2 one there.
-        - >-
           vm - a disk that is lent on thick LVM or LINSTOR no longer needs ``break_mounts`` when its owner becomes a template,
           since it keeps its name.
-        - >-
-          vm - a new VM with ``smbios1`` and no ``uuid`` now gets a UUID, as it does from PVE.
         - >-
           vm, container - a snippet on a storage that has not enabled ``snippets`` content no longer counts as missing, since PVE
           uses it all the same.
