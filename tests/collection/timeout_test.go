@@ -7,31 +7,57 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"idem.pve/tests/moduletest"
 	"idem.pve/tests/pvesim"
 )
 
+// whileTheContainerIsStopped makes the container of timeout.yml. The move of its mount calls interrupt and gets no answer.
+func whileTheContainerIsStopped(t *testing.T, s site, interrupt func() error) {
+	t.Helper()
+	s.cluster.Converge(moduletest.Parse("container: {vmid: 100, name: app, ostemplate: '" + moduletest.OSTemplate +
+		"', rootfs: 'local-lvm:1', mounts: {mp0: 'local-lvm:1,mp=/m'}, state: started}"))
+	s.cluster.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if r.Method != http.MethodPost || !strings.HasSuffix(r.Path, "/move_volume") {
+			return pvesim.None
+		}
+		assert.NoError(t, interrupt())
+		<-t.Context().Done()
+		return pvesim.Refuse
+	})
+}
+
 func TestTheTimeoutKeywordLetsTheProgramPutThingsBack(t *testing.T) {
 	t.Parallel()
 	onSites(t, func(t *testing.T, s site) {
-		s.cluster.Converge(moduletest.Parse("container: {vmid: 100, name: app, ostemplate: '" + moduletest.OSTemplate +
-			"', rootfs: 'local-lvm:1', mounts: {mp0: 'local-lvm:1,mp=/m'}, state: started}"))
-		s.cluster.Intercept(func(r pvesim.Request) pvesim.Fault {
-			if r.Method != http.MethodPost || !strings.HasSuffix(r.Path, "/move_volume") {
-				return pvesim.None
-			}
-			// The container is stopped now. Ansible's timeout is an alarm, which rings here instead of after a wait.
-			assert.NoError(t, ringAlarm(s.path("worker.pid")))
-			<-t.Context().Done()
-			return pvesim.Refuse
-		})
+		// Ansible's timeout is an alarm, which rings here instead of after a wait.
+		whileTheContainerIsStopped(t, s, func() error { return ringAlarm(s.path("worker.pid")) })
 
 		result := run(t, s.ansible, "ansible-playbook", s.path("timeout.yml"))
 		assert.Regexp(t, "Timed out after 600|expected time frame", result.Output)
 		assert.Equal(t, "running", get[map[string]any](t, s.sim, "lxc/100/status/current")["status"])
+	})
+}
+
+func TestCtrlCLetsTheProgramOnTheControllerPutThingsBack(t *testing.T) {
+	t.Parallel()
+	onCores(t, usual, func(t *testing.T, core string) {
+		s := newSite(t, core, false)
+		group := make(chan int, 1)
+		// A terminal sends the signal to the whole process group.
+		whileTheContainerIsStopped(t, s, func() error { return syscall.Kill(-<-group, syscall.SIGINT) })
+
+		playbook := s.ansible.Command(t.Context(), "ansible-playbook", s.path("timeout.yml"))
+		playbook.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		require.NoError(t, playbook.Start())
+		group <- playbook.Process.Pid
+		require.Error(t, playbook.Wait())
+		require.Empty(t, group, "the playbook ended before the move")
+		assert.Eventually(t, func() bool { return s.cluster.Guests()[0].Running }, time.Minute, 100*time.Millisecond)
 	})
 }
 
