@@ -18,6 +18,7 @@ import (
 
 	"idem.pve/tests/locate"
 	"idem.pve/tests/realansible"
+	"idem.pve/tests/tier"
 )
 
 // The releases of ansible-core that the tests run, by their folders in .tools.
@@ -28,7 +29,7 @@ const (
 )
 
 // soak is set by `make soak`, which runs each test on every core. Without it the tests run a sample.
-var soak = os.Getenv("IDEM_SOAK") != ""
+var soak = tier.Soak()
 
 // shared holds what is built once for all tests.
 var shared string

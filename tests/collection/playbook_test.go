@@ -176,14 +176,18 @@ func TestBecome(t *testing.T) {
 		public := strings.TrimSpace(output(t, "mktemp", "-d"))
 		require.NoError(t, os.Chmod(public, os.ModeSticky|0o777))
 		t.Cleanup(func() { assert.NoError(t, exec.Command(sudo, "-n", "rm", "-rf", public).Run()) })
+		// async needs Python, which the other user cannot reach if the checkout is in a private folder.
+		canRunPython := exec.CommandContext(t.Context(), sudo, "-n", "-u", other, filepath.Join(s.ansible.Bin, "python"), "-c", "").Run() == nil
 		vars := writeJSON(t, s.path("vars.json"), map[string]any{
 			"ansible_become_user": other, "ansible_remote_tmp": public, "ansible_system_tmpdirs": []string{public},
-			"from_root": os.Geteuid() == 0,
+			"ansible_async_dir": filepath.Join(public, "async"), "from_root": os.Geteuid() == 0, "can_run_python": canRunPython,
 		})
 
 		run(t, s.ansible, "ansible-playbook", s.path("become.yml"), "-e", "@"+vars)
 		assert.Equal(t, "2", guests(t, s.sim, "qemu")["became"]["cores"])
 		assert.Equal(t, "from: play\n", stored(t, s.sim, "iso/became.iso"))
+		assert.Equal(t, "from: nested\n", stored(t, s.sim, "iso/entry.iso"))
+		assert.Equal(t, canRunPython, guests(t, s.sim, "qemu")["became"]["parent"] == "polled")
 		folders, err := filepath.Glob(filepath.Join(public, "idem.pve-*"))
 		require.NoError(t, err)
 		assert.Equal(t, []string{filepath.Join(public, "idem.pve-"+account.Uid)}, folders)
