@@ -106,13 +106,13 @@ func (p *planner) warnIfPowerless() {
 	}
 	t, g := p.Task, p.Guest()
 	if datacenter, err := cluster.Reply[row](cluster.Settings, "/cluster/firewall/options", nil).Ask(p.Answers); err == nil && !datacenter["enable"].Bool() {
-		p.Warn("firewall: that of %s filters nothing, as the datacenter's firewall is off; switch it on under Datacenter > Firewall > Options", t.Label())
+		p.Warn("firewall: the firewall of %s filters nothing, as the datacenter's firewall is off; switch it on under Datacenter > Firewall > Options", t.Label())
 	}
 	isFiltered := func(key string) bool {
 		return option.SlotPrefix(key) == "net" && pve.Text(t.Fields(key, g.Value(key))["firewall"]).Bool()
 	}
 	if !g.Assumed && !slices.ContainsFunc(g.Keys(), isFiltered) {
-		p.Warn("firewall: that of %s filters nothing, as none of its interfaces has it; add `firewall: true` to one in `networks`", t.Label())
+		p.Warn("firewall: the firewall of %s filters nothing, as none of its interfaces uses it; add `firewall: true` to one in `networks`", t.Label())
 	}
 }
 
