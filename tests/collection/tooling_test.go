@@ -1,7 +1,9 @@
 package collection
 
 import (
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -64,8 +66,12 @@ func TestIntegration(t *testing.T) {
 	require.NoError(t, err)
 	result, err := realansible.Integration(t.Context(), ansible, config)
 	require.NoError(t, err)
-	for _, target := range []string{"shared_volume", "container_mount", "vm_disks", "cloud_image", "disk_tasks", "ha_firewall", "upgrade_rollback"} {
-		assert.Contains(t, result.Output, "Running "+target+" integration test role")
+	targets, err := os.ReadDir(filepath.Join("..", "integration", "targets"))
+	require.NoError(t, err)
+	for _, target := range targets {
+		if !strings.HasPrefix(target.Name(), "setup_") {
+			assert.Contains(t, result.Output, "Running "+target.Name()+" integration test role")
+		}
 	}
 	assert.Equal(t, before, everything(), "the targets left something behind, or touched what was not theirs")
 }
