@@ -241,7 +241,7 @@ releases:
           that was taken meanwhile could leave a deletion pending that destroyed the disk at a later start, and the snapshot of a
           backup that had ended could block a task.
         - >-
-          vm, container - a task now fails at once if HA gives up on starting, stopping or migrating the guest, and names HA's
+          vm, container - a task now fails at once if HA gives up on starting or stopping the guest, and names HA's
           ``error`` state. Before, it waited until its time ran out.
         - >-
           vm, container - a migration that PVE cannot make is now refused before any write. That covers storage types that do not
