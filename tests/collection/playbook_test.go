@@ -159,6 +159,18 @@ func TestSrcAndVault(t *testing.T) {
 	})
 }
 
+func TestAValueThatJSONCannotCarryIsRefusedByItsOption(t *testing.T) {
+	t.Parallel()
+	onCores(t, oldest, func(t *testing.T, core string) {
+		s := newSite(t, core, false)
+		result := runQuietly(t, s.sim, s.ansible, "ansible-playbook", s.path("not-json.yml"))
+		require.Len(t, result.Tasks, 3)
+		assert.Contains(t, result.Tasks[0].Msg, "content: holds bytes that are not text")
+		assert.Contains(t, result.Tasks[1].Msg, "cpulimit: holds .nan, .inf or a date as a key")
+		assert.Contains(t, result.Tasks[2].Msg, "disks: holds .nan, .inf or a date as a key")
+	})
+}
+
 func TestBecome(t *testing.T) {
 	t.Parallel()
 	sudo, other := locate.Program(t, "sudo"), "root"

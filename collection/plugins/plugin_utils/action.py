@@ -34,8 +34,7 @@ class Action(CoreAction):
     def run(self, tmp: str | None = None, task_vars: Values | None = None) -> Values:
         super().run(tmp, task_vars)
         try:
-            args: Values = program.plain(self.task.args)
-            _require_text(args)
+            args = _arguments(self.task.args)
             args["_idem_module"] = self.module
             with contextlib.ExitStack() as sources:
                 if self.module == "file":
@@ -75,11 +74,18 @@ class Action(CoreAction):
         return self.connection.transport == "local" and not self.connection.become
 
 
-def _require_text(args: Values) -> None:
-    """Refuses the bytes that a filter such as b64decode smuggles into a string. JSON would replace them."""
-    for name, value in args.items():
+def _arguments(given: Values) -> Values:
+    """Returns a plain copy of a task's arguments, and refuses by name an option that JSON cannot carry."""
+    args: Values = {}
+    for name, value in given.items():
         try:
-            json.dumps(value, ensure_ascii=False).encode()
-        except UnicodeEncodeError:
+            option = program.plain({name: value})
+            # A filter such as b64decode smuggles bytes into a string, and JSON would replace them.
+            json.dumps(option, ensure_ascii=False, allow_nan=False).encode()
+        except UnicodeError:
             remedy = "Put it in a file, and give that as `src`." if name == "content" else "Give it in UTF-8."
             raise AnsibleActionFail(f"{name}: holds bytes that are not text. {remedy}") from None
+        except (TypeError, ValueError):
+            raise AnsibleActionFail(f"{name}: holds .nan, .inf or a date as a key. Put that in quotes.") from None
+        args.update(option)
+    return args
