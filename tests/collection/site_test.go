@@ -23,6 +23,7 @@ func TestASiteAsOneTask(t *testing.T) {
 		assert.Len(t, vms, 1)
 		assert.Subset(t, vms["web"], map[string]string{"cores": "2", "cicustom": "user=local:snippets/vaulted.yml"})
 		assert.Equal(t, secretText, stored(t, s.sim, "snippets/vaulted.yml"))
+		assert.Equal(t, secretText, stored(t, s.sim, "snippets/capital.yml"))
 		assert.Equal(t, "from: play\n", stored(t, s.sim, "snippets/plain.yml"))
 		assert.Equal(t, "from: nested\n", stored(t, s.sim, "snippets/deep.yml"))
 		assert.NotContains(t, preview+first, "MARKED")

@@ -22,6 +22,12 @@
     - name: Entries as text
       idem.pve.site: 'entries=[{"file":{"storage":"local","content_type":"snippets","src":"nested/deep.yml"}}]'
 
+    - name: A vaulted source under a key in other letters
+      idem.pve.site:
+        entries:
+          - File: {storage: local, content_type: snippets, name: capital.yml, Src: vaulted.yml}
+          - File: {storage: local, content_type: snippets, Src: gone.yml, State: absent}
+
     - name: A source that is not there
       idem.pve.site:
         entries:
