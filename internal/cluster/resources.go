@@ -75,7 +75,8 @@ func (g Guest) String() string {
 type Resources struct {
 	Nodes   []string // sorted
 	Offline map[string]bool
-	Guests  []Guest // by VMID
+	Guests  []Guest  // by VMID
+	Pools   []string // those that the login may audit
 }
 
 // listed is a guest or node in any of PVE's lists.
@@ -120,6 +121,8 @@ func ReadResources(ctx context.Context, client *pve.Client) (*Resources, error) 
 		case "node":
 			r.Nodes = append(r.Nodes, string(row.Node))
 			r.Offline[string(row.Node)] = row.Status == "offline"
+		case "pool":
+			r.Pools = append(r.Pools, string(row.Pool))
 		case QEMU, LXC:
 			r.Guests = append(r.Guests, row.guest())
 		}

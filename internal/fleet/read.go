@@ -77,11 +77,15 @@ func (s *Survey) checkFilter(ctx context.Context, f filter, resources *cluster.R
 		s.Warn(fmt.Sprintf("node: there is no node %s; the cluster has %s", f.Str("node"), strings.Join(resources.Nodes, ", ")))
 	}
 	pool := f.Str("pool")
-	if pool == "" || slices.ContainsFunc(resources.Guests, func(g cluster.Guest) bool { return g.Pool == pool }) {
+	if pool == "" || slices.Contains(resources.Pools, pool) || slices.ContainsFunc(resources.Guests, func(g cluster.Guest) bool { return g.Pool == pool }) {
 		return
 	}
-	if audits, err := s.Reader.HasPrivilege(ctx, "/pool/"+pool, "Pool.Audit"); err == nil && !audits {
+	if i := slices.IndexFunc(resources.Pools, func(have string) bool { return strings.EqualFold(have, pool) }); i >= 0 {
+		s.Warn(fmt.Sprintf("pool: there is no pool %s, but there is %s; spell the name as PVE does", pool, resources.Pools[i]))
+	} else if audits, err := s.Reader.HasPrivilege(ctx, "/pool/"+pool, "Pool.Audit"); err == nil && !audits {
 		s.Warn(fmt.Sprintf("pool: PVE hides who is in %s from this login; grant it Pool.Audit on /pool/%[1]s", pool))
+	} else {
+		s.Warn("pool: there is no pool " + pool)
 	}
 }
 

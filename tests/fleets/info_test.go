@@ -142,3 +142,18 @@ func TestAddressesAreThoseOfTheGuestsOwnInterfaces(t *testing.T) {
 	assert.Equal(t, "[] [] [192.0.2.20]", column(items(t, result, "guests"), "ip_addresses"))
 	assert.Regexp(t, `^\[VM web-1 \(100\): the addresses are not known: .*VM.GuestAgent.Audit`, result.Text("warnings"))
 }
+
+func TestAPoolThatDoesNotExistCostsAWarning(t *testing.T) {
+	t.Parallel()
+	c := shop(t)
+	c.Do("POST", "/pools", "poolid=empty")
+	for pool, want := range map[string]string{
+		"Prod":  "[pool: there is no pool Prod, but there is prod; spell the name as PVE does]",
+		"stage": "[pool: there is no pool stage]",
+		"empty": "[]",
+	} {
+		result := call(c, "guest_info: {pool: "+pool+"}")
+		assert.Empty(t, items(t, result, "guests"))
+		assert.Equal(t, want, result.Text("warnings"))
+	}
+}
