@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -14,11 +15,11 @@ import (
 	"idem.pve/internal/report"
 )
 
-// filters are the flags that choose the guests of list and export. A pointer tells an empty value, which is refused, from none.
+// filters are the flags that choose the guests of list and export. Each is a list, so that an empty or a second value is noticed.
 type filters struct {
 	Tags []string `name:"tag" sep:"none" placeholder:"T" help:"Only guests with this tag; with several, only those that have all."`
-	Pool *string  `placeholder:"P" help:"Only guests in this pool."`
-	Node *string  `placeholder:"N" help:"Only guests on this node."`
+	Pool []string `sep:"none" placeholder:"P" help:"Only guests in this pool."`
+	Node []string `sep:"none" placeholder:"N" help:"Only guests on this node."`
 }
 
 // decode holds the flags against the options of guest_info.
@@ -29,11 +30,14 @@ func (f filters) decode() (option.Values, error) {
 		tags = append(tags, tag)
 		raw["tags"] = tags
 	}
-	if f.Pool != nil {
-		raw["pool"] = *f.Pool
+	if len(f.Pool) > 1 || len(f.Node) > 1 {
+		return nil, errors.New("give --pool and --node only once each, since a guest must match every filter")
 	}
-	if f.Node != nil {
-		raw["node"] = *f.Node
+	if len(f.Pool) == 1 {
+		raw["pool"] = f.Pool[0]
+	}
+	if len(f.Node) == 1 {
+		raw["node"] = f.Node[0]
 	}
 	return fleet.Filters.Decode(raw, option.Input{})
 }
