@@ -38,11 +38,16 @@ func (s *Site) Plan(ctx context.Context, opt Options) ([]Outcome, error) {
 		return nil, err
 	}
 	defer all.close()
+	return s.planToShow(ctx, all, opt), nil
+}
+
+// planToShow makes the plans that are the result of a run, and not the first stage of an apply.
+func (s *Site) planToShow(ctx context.Context, all *connections, opt Options) []Outcome {
 	plans := s.plan(ctx, all, opt, true)
 	if opt.IsWhole {
 		plans = s.dropAssumptions(ctx, all, opt, plans)
 	}
-	return plans, nil
+	return plans
 }
 
 // hasSeveral tells a real site from a single task, which gains nothing from a cache and refuses before its first write anyway.

@@ -36,7 +36,7 @@ func (s *Site) PlanStrict(ctx context.Context, opt Options, modules []*module.Mo
 		return nil, nil, err
 	}
 	defer all.close()
-	plans := s.plan(ctx, all, opt, true)
+	plans := s.planToShow(ctx, all, opt)
 	if !Count(plans).Complete() {
 		return plans, nil, nil
 	}
