@@ -16,6 +16,7 @@ var notSettings = []string{"vmid", "node", "state", "unset"}
 type comparison struct {
 	slotEntries map[string]option.Values // the arguments of the entries for single slots, by the slot's path
 	changing    map[string]bool          // the paths that the plan changes anyway, as for `unset` and `prune`, and their parents
+	replaced    map[string]bool          // those paths without their parents. Nothing below one stays, as for `ha: false`.
 
 	options  option.Table
 	entry    option.Values
@@ -26,8 +27,10 @@ type comparison struct {
 // run returns a copy of guest for each slot or setting in live that the entry does not name.
 func (c *comparison) run(guest Finding, options option.Table, live map[string]any, plan *Outcome) []Finding {
 	c.guest, c.options, c.entry, c.changing = guest, options, plan.Entry.Args, map[string]bool{}
+	c.replaced = map[string]bool{}
 	for _, step := range plan.Steps {
 		for _, change := range step.Changes {
+			c.replaced[change.Path] = true
 			for path := change.Path; path != ""; path = path[:max(0, strings.LastIndex(path, "."))] {
 				c.changing[path] = true
 			}
@@ -52,7 +55,7 @@ func (c *comparison) mapping(row *option.Option, path string, live map[string]an
 		}
 		sub, _ := given.(option.Values)
 		switch isSlot := row.Type == option.Slots || holdsVolume(field); {
-		case path == "" && slices.Contains(notSettings, key), hasVolume && field.Local, field.IsDefault(live[key]):
+		case path == "" && slices.Contains(notSettings, key), hasVolume && field.Local, field.IsDefault(live[key]), c.replaced[at]:
 		case nested && (sub != nil || given == nil && !isSlot):
 			c.mapping(field, at, fields, sub, isSlot || c.namesSlot(fields["slot"]))
 		case given == nil && !c.changing[at]:
