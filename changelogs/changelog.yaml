@@ -235,6 +235,8 @@ releases:
         - >-
           all modules - PVE's releases are now compared as numbers, so 10.0 counts as newer than 9.2.
         - >-
+          all modules - a value that JSON cannot carry, such as ``!!binary`` bytes or ``.nan``, is now refused by the name of its option.
+        - >-
           all modules - refusing a huge list no longer takes a hundred times its size in memory.
         - >-
           vm, container, disk - snapshots and a volume's users are now read anew after a wait or a conflict. Before, a snapshot

@@ -93,7 +93,7 @@ func (b *bench) withSFTP() *bench {
 // withOpenSSH switches to a storage in a real folder, which a real sshd serves.
 func (b *bench) withOpenSSH(config ...string) *sshd.Server {
 	server := sshd.Start(b.T, config...)
-	root := filepath.Join(server.Home, "it's here")
+	root := filepath.Join(server.Home, `it's "here" $HOME`)
 	require.NoError(b.T, os.Mkdir(root, 0o700))
 	b.storage, b.roots["real"], b.Folders = "real", root, append(b.Folders, root)
 	b.Do("POST", "/storage", "storage=real", "type=dir", "path="+root, "content=iso,vztmpl,import,snippets")

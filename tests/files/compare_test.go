@@ -5,10 +5,12 @@ import (
 	"crypto/sha512"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"idem.pve/tests/pvesim"
@@ -80,6 +82,22 @@ func TestSSHHashesAFile(t *testing.T) {
 			b.holds(volume, rawDisk(2))
 		})
 	}
+}
+
+func TestAFileThatIsNotTheOnePVEListsIsNotHashed(t *testing.T) {
+	b := parallel(t).withSFTP()
+	b.plant(toolsISO, blob(1))
+	// The file's path is asked for after the list, and just before the hash.
+	b.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if strings.HasSuffix(r.Path, "tools.iso") {
+			assert.NoError(t, os.Truncate(b.path(toolsISO), 5))
+		}
+		return pvesim.None
+	})
+	r := b.run(args{"src": b.local("tools.iso", blob(1))})
+	require.Equal(t, "size", r.Text("compared_by"))
+	require.Contains(t, r.Text("warnings"), "it has 5 bytes where PVE lists")
+	require.Empty(t, b.Writes())
 }
 
 func TestBrokenSSHOnlyCostsAnImagePrecision(t *testing.T) {
