@@ -94,7 +94,7 @@ func (w *world) drawTask() task {
 
 func (w *world) drawSettings(t *task, live view) {
 	for _, s := range w.kind.settings {
-		if !w.chance(6, s.key) && (s.key != "net0" || !w.chance(3, s.key)) {
+		if !w.chance(6, s.key) && (s.key != "net0" || !w.chance(2, s.key)) {
 			continue
 		}
 		if w.chance(5, "remove") && (!s.isScalar() || !s.fields[0].needed) {
