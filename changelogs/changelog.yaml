@@ -237,6 +237,8 @@ releases:
         - >-
           all modules - a value that JSON cannot carry, such as ``!!binary`` bytes or ``.nan``, is now refused by the name of its option.
         - >-
+          file - ``Src`` or ``SRC`` is now searched for and decrypted as ``src`` is.
+        - >-
           all modules - refusing a huge list no longer takes a hundred times its size in memory.
         - >-
           vm, container, disk - snapshots and a volume's users are now read anew after a wait or a conflict. Before, a snapshot
