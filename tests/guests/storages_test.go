@@ -102,6 +102,13 @@ func TestTemplatesOnStorageWithoutBaseVolumes(t *testing.T) {
 			sim: on("lvm"), task: `container: {vmid: 100, ostemplate: $OS, rootfs: "local-lvm:1", template: true}`, refused: lines{"template", "local-lvm"},
 		},
 		"nor on LINSTOR": {sim: on("drbd"), given: lines{"ct 100"}, task: `container: {vmid: 100, cores: 2, template: true}`, refused: lines{"template", "local-lvm"}},
+		"nor move a volume there": {
+			sim: on("lvm"), given: lines{"ct 100 rootfs=nfs:1", "POST lxc/100/template"}, task: `container: {vmid: 100, cores: 2, rootfs: {storage: local-lvm}}`,
+			refused: lines{"rootfs.storage", "no base volumes"},
+		},
+		"a VM can move one there": {
+			sim: on("lvm"), given: lines{"vm 100 scsi0=nfs:1", "POST qemu/100/template"}, task: `disk: {guest: 100, slot: scsi0, storage: local-lvm}`, steps: lines{"move scsi0"},
+		},
 		"a VM takes no new disk": {
 			sim: on("lvm"), given: lines{"vm 100", "POST qemu/100/template"}, task: `disk: {guest: 100, slot: scsi0, storage: local-lvm, size: 1}`,
 			refused: lines{"template", "local-lvm"},

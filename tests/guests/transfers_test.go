@@ -186,6 +186,10 @@ func TestWhatBlocksAMigrationIsClearedInTheSameTask(t *testing.T) {
 			sim: threeNodes, given: lines{"vm 100 ide2=local:iso/debian-12.iso,media=cdrom start=1"}, task: `vm: ` + migrate + `disks: {ide2: {cdrom: none}}}`,
 			steps: lines{"update ide2", "migrate"}, result: arrived,
 		},
+		"but not one that a snapshot has": {
+			sim: threeNodes, given: lines{"vm 100 scsi0=nfs:1,format=qcow2 ide2=local:iso/debian-12.iso,media=cdrom", "POST qemu/100/snapshot snapname=good"},
+			task: `vm: ` + migrate + `disks: {ide2: {cdrom: none}}}`, missing: lines{"snapshot good", "local:iso/debian-12.iso"},
+		},
 		"a volume on a storage is local whatever it says": {
 			sim: threeNodes, given: lines{"vm 100 scsi0=local-lvm:1,shared=1 start=1"}, task: `vm: ` + migrate + `}`, steps: lines{"migrate"}, result: arrived,
 		},

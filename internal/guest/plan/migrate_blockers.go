@@ -72,7 +72,11 @@ func (b *Builder) checkSnapshotsHaveNoBlockers() {
 	for _, name := range idem.Keys(snapshots) {
 		for _, key := range idem.Keys(snapshots[name]) {
 			v, _ := volume.Parse(snapshots[name][key])
-			if from := b.storage(v.Storage()); volume.IsSlot(key) && from.ID != "" && !from.Shared && !v.IsCD() && !g.Owns(v) {
+			switch from := b.storage(v.Storage()); {
+			case !volume.IsSlot(key):
+			case v.IsCD() && b.isTiedToNode(v):
+				b.Missing("migrate", "the snapshot %s has the CD %s, which is only on %s; delete the snapshot first, with idem.pve.snapshot", name, v.ID, g.Node)
+			case from.ID != "" && !from.Shared && !g.Owns(v):
 				b.Refuse("migrate", "the snapshot %s has %s, which is another guest's and stays on %s; delete the snapshot first, with idem.pve.snapshot", name, v.ID, g.Node)
 			}
 		}
