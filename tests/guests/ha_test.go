@@ -1,6 +1,7 @@
 package guests
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -257,4 +258,31 @@ func TestATaskThatDoesNotNameHAAlsoFailsAtOnceWhenHAGivesUp(t *testing.T) {
 		})
 		assert.Regexp(t, "^state: HA could not stop .* `error` state", c.Run(task(s.module+": {name: db, state: stopped}"), false).Text("msg"))
 	})
+}
+
+func TestAMigrationThatFailsUnderHAFailsTheTaskAtOnce(t *testing.T) {
+	t.Parallel()
+	for module, kind := range map[string]struct{ guest, slot, blocker string }{
+		"vm":        {"vm 100", "ide2", "local:iso/debian-12.iso,media=cdrom"},
+		"container": {"ct 100", "mp0", "/srv/media,mp=/media"},
+	} {
+		t.Run(module, func(t *testing.T) {
+			t.Parallel()
+			c := cluster(t, threeNodes, kind.guest, joinHA+"sid=100 state=stopped")
+			c.Intercept(func(r pvesim.Request) pvesim.Fault {
+				if strings.HasSuffix(r.Path, "/migrate") && r.Method == http.MethodPost {
+					c.SetConfig(100, kind.slot, kind.blocker)
+				}
+				return pvesim.None
+			})
+			migrate := task(module + ": {vmid: 100, node: pve2, migrate: true, timeout: 60}")
+			assert.Regexp(t, "^HA has not moved .* to pve2: migration aborted .*UPID:", c.Run(migrate, false).Text("msg"))
+			assert.Equal(t, "pve1", c.Guests()[0].Node)
+
+			c.Intercept(nil)
+			c.SetConfig(100, kind.slot, "")
+			c.Converge(migrate) // the failed task is still listed
+			assert.Equal(t, "pve2", c.Guests()[0].Node)
+		})
+	}
 }

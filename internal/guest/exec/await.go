@@ -2,7 +2,6 @@ package exec
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -73,34 +72,6 @@ func (r *run) awaitPower(ctx context.Context, g cluster.Guest, want cluster.Powe
 	}
 	if err != nil {
 		return fmt.Errorf("%s was to be %s and is still %s: %w; PVE or its HA manager still has the request", g, want, seen, err)
-	}
-	return nil
-}
-
-// awaitArrival waits until HA has migrated a guest, and has it running again if it was.
-func (r *run) awaitArrival(ctx context.Context, g cluster.Guest, node string) error {
-	idleSince := time.Now()
-	err := cluster.Poll(ctx, r.env.Timeout(cluster.Forever), func() (bool, error) {
-		resources, err := cluster.ReadResources(ctx, r.env.Client)
-		if err != nil {
-			return false, err
-		}
-		now, _ := resources.Guest(g.VMID)
-		if now.HAError {
-			return false, errors.New("HA has put it in the `error` state")
-		}
-		if now.Lock != "" {
-			idleSince = time.Now()
-		} else if time.Since(idleSince) > haTime {
-			return false, cluster.ErrTimeout
-		}
-		return now.Node == node && now.Lock == "", nil
-	})
-	if err != nil {
-		return fmt.Errorf("HA has not moved %s to %s: %w; see `ha-manager status` and the migration's task log", g, node, err)
-	}
-	if g.Node = node; g.IsUp() {
-		return r.awaitPower(ctx, g, cluster.Running)
 	}
 	return nil
 }

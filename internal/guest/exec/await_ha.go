@@ -2,8 +2,12 @@ package exec
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"idem.pve/internal/cluster"
 	"idem.pve/internal/guest/model"
@@ -21,6 +25,51 @@ func (r *run) awaitRecovery(ctx context.Context, a *attempt) error {
 		return fmt.Errorf("%s is still in HA's `error` state: %w; see `ha-manager status`", a.Guest, err)
 	case a.Has(model.Stop):
 		return r.awaitPower(ctx, a.Guest, cluster.Stopped)
+	}
+	return nil
+}
+
+// awaitArrival waits until HA has migrated a guest, and has it running again if it was.
+func (r *run) awaitArrival(ctx context.Context, g cluster.Guest, node string) error {
+	idleSince := time.Now()
+	err := cluster.Poll(ctx, r.env.Timeout(cluster.Forever), func() (bool, error) {
+		resources, err := cluster.ReadResources(ctx, r.env.Client)
+		if err != nil {
+			return false, err
+		}
+		now, _ := resources.Guest(g.VMID)
+		switch {
+		case now.HAError:
+			return false, errors.New("HA has put it in the `error` state")
+		case now.Lock != "":
+			idleSince = time.Now()
+			return false, nil
+		case now.Node == node:
+			return true, nil
+		case time.Since(idleSince) > haTime:
+			return false, cluster.ErrTimeout
+		}
+		return false, r.migrationFailure(ctx, g)
+	})
+	if err != nil {
+		return fmt.Errorf("HA has not moved %s to %s: %w; see `ha-manager status` and the migration's task log", g, node, err)
+	}
+	if g.Node = node; g.IsUp() {
+		return r.awaitPower(ctx, g, cluster.Running)
+	}
+	return nil
+}
+
+// migrationFailure returns the error of the migration that HA ran for the latest request, if that has failed.
+// HA leaves no other sign of it. The task is root's, so the login may not see it.
+func (r *run) migrationFailure(ctx context.Context, g cluster.Guest) error {
+	tasks, _ := r.reader.Tasks(ctx, g.Node, pve.Params{"vmid": strconv.Itoa(g.VMID)})
+	request := slices.IndexFunc(tasks, func(task pve.UPID) bool { return task.Type() == "hamigrate" })
+	for _, task := range tasks[:max(request, 0)] {
+		if strings.HasSuffix(task.Type(), "migrate") {
+			_, err := r.env.Client.Wait(ctx, task)
+			return err
+		}
 	}
 	return nil
 }
