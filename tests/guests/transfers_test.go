@@ -190,6 +190,11 @@ func TestWhatBlocksAMigrationIsClearedInTheSameTask(t *testing.T) {
 			sim: threeNodes, given: lines{"vm 100 scsi0=nfs:1,format=qcow2 ide2=local:iso/debian-12.iso,media=cdrom", "POST qemu/100/snapshot snapname=good"},
 			task: `vm: ` + migrate + `disks: {ide2: {cdrom: none}}}`, missing: lines{"snapshot good", "local:iso/debian-12.iso"},
 		},
+		"a detach takes effect in a container's restart": {
+			sim: threeNodes, given: lines{"ct 200 mp0=nfs:1,mp=/x", "ct 100 mp0=nfs:200/vm-200-disk-0.raw,mp=/x", "start ct 100"},
+			task:  `container: ` + migrate + `cores: 3, mounts: {mp0: {state: absent}}, allow: [restart]}`,
+			steps: lines{"detach mp0", "migrate", "detach mp0", "update"}, result: arrived,
+		},
 		"a volume on a storage is local whatever it says": {
 			sim: threeNodes, given: lines{"vm 100 scsi0=local-lvm:1,shared=1 start=1"}, task: `vm: ` + migrate + `}`, steps: lines{"migrate"}, result: arrived,
 		},

@@ -93,6 +93,7 @@ func build(in Input, stopReason string) *Builder {
 	b.applyPendingDisks()
 	b.planRemovals() // before a migration, which copies volumes and may rename them
 	b.planMigration()
+	b.finishDestructions() // a container restarts to migrate
 	b.planTakes()
 	b.growBeforePendingEdits()
 	b.planUpdates()
