@@ -129,6 +129,7 @@ func (w *world) hold(asked task, plain, other moduletest.Task) []string {
 	if result.Failed() {
 		w.traits["is refused"] = true
 		switch msg := result.Text("msg"); {
+		case isForetoldFaultOfPVE(preview, msg) && reflect.DeepEqual(o.before, o.after):
 		case len(writes) > 0 || !reflect.DeepEqual(o.before, o.after):
 			o.fault("failed after a write: %s", msg)
 		case strings.Contains(msg, "internal error"):
@@ -159,6 +160,12 @@ func (w *world) hold(asked task, plain, other moduletest.Task) []string {
 		w.note(o, result)
 	}
 	return o.faults
+}
+
+// isForetoldFaultOfPVE reports whether a clone failed on a fault of PVE 9.2 of which the preview warned.
+// The modules do not refuse such a clone, because a later PVE may make it.
+func isForetoldFaultOfPVE(preview moduletest.Result, msg string) bool {
+	return strings.Contains(preview.Text("warnings"), "fails to copy a cloud-init drive") && strings.Contains(msg, "does not match requested format")
 }
 
 // note records what is interesting about a task that wrote.
