@@ -2,13 +2,17 @@ package forks_test
 
 import (
 	"fmt"
+	"net/http"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"idem.pve/tests/moduletest"
+	"idem.pve/tests/proofs/internal/fork"
 	"idem.pve/tests/pvesim"
 )
 
@@ -31,6 +35,44 @@ func TestFiveRestoreOneGuest(t *testing.T) {
 			require.Equal(c.T, 1, c.guest("g").Starts)
 		})
 	}
+}
+
+func TestTheLoserOfARaceWaitsForTheRestoreThatWon(t *testing.T) {
+	t.Parallel()
+	c := &track{Cluster: moduletest.New(t, pvesim.Options{})}
+	c.given("vm: {name: base, vmid: 900, disks: {scsi0: {storage: local-lvm, size: 1G}}}")
+	restore := task("vm: {name: g, restore: '%s'}", c.AddBackup(900, "local", 0, ""))
+
+	var writes atomic.Int32
+	loserHasPlanned, winnerRestores := make(chan struct{}), make(chan struct{})
+	noteRestore := sync.OnceFunc(func() { close(winnerRestores) })
+	c.Intercept(func(r pvesim.Request) pvesim.Fault {
+		switch {
+		case r.Method == http.MethodPost:
+			switch writes.Add(1) {
+			case 1:
+				close(loserHasPlanned)
+				<-winnerRestores
+			case 2:
+				return pvesim.HoldTask
+			default: // the loser has not waited
+				c.ReleaseTasks()
+			}
+		case strings.Contains(r.Path, "/tasks/UPID"):
+			noteRestore()
+		case r.Path == "/nodes/pve1/tasks": // the loser has begun to wait
+			c.ReleaseTasks()
+		}
+		return pvesim.None
+	})
+	loser := fork.Start(c.Cluster, restore)
+	<-loserHasPlanned
+	won, lost := fork.Start(c.Cluster, restore).Result(), loser.Result()
+
+	assert.True(t, won.Changed(), won.Text("msg"))
+	assert.Equal(t, won.Text("vmid"), lost.Text("vmid"), "the vmid that the loser returned")
+	c.holds(2, "g", "base")
+	c.Settled(restore)
 }
 
 func TestForksEditRawLinesBesideTheAPI(t *testing.T) {

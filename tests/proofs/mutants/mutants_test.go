@@ -94,7 +94,7 @@ var mutants = []mutant{
 		pkg: "faults", proof: matrix + "roll-back", says: "how often guests have booted"},
 	{name: "pass over a VM that is being restored", file: "internal/cluster/restores.go",
 		old: `g.Name == "" && (g.Lock != "" || g.looksRestoring)`, new: "false",
-		pkg: "forks", proof: "TestFiveRestoreOneGuest/a_VM", says: "the vmid that|the guests|several|2 VMs"},
+		pkg: "forks", proof: "TestTheLoserOfARaceWaitsForTheRestoreThatWon", says: "the vmid that the loser"},
 	{name: "keep the empty VM of a failed restore", file: "internal/guest/exec/run.go",
 		old: "r.removeStub(ctx, err)", new: "",
 		pkg: "faults", proof: "TestAFailedRestoreLeavesNoVMBehind", says: "VM 100 is empty"},
