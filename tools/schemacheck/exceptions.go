@@ -24,7 +24,6 @@ var exceptions = []exception{
 	{"container.ha-managed", missing, requestParameter},
 	{"container.ignore-unpack-errors", missing, requestParameter},
 	{"container.bwlimit", missing, restoreParameter},
-	{"container.restore", missing, restoreParameter},
 	{"container.unique", missing, restoreParameter},
 
 	{"vm.*.file", wrongRequired, volumeSources},
