@@ -153,6 +153,14 @@ func TestAMigrationThatPVECannotMakeIsRefusedFirst(t *testing.T) {
 		"go once it may be stopped": {
 			sim: threeNodes, given: zfsSnapshot, task: `vm: {vmid: 100, node: pve2, migrate: true, allow: [restart]}`, steps: lines{"stop", "migrate", "start"},
 		},
+		"and still hold their volume after the migration": {
+			sim: threeNodes, given: zfsSnapshot, task: `vm: {vmid: 100, node: pve2, migrate: true, allow: [restart], disks: {scsi0: {storage: nfs}}}`,
+			refused: lines{"disks.scsi0.storage", "part of the snapshot good"},
+		},
+		"also a container's": {
+			sim: threeNodes, given: lines{zfsEverywhere, "ct 100 rootfs=tank:1", "POST lxc/100/snapshot snapname=good"},
+			task: `container: {vmid: 100, node: pve2, migrate: true, rootfs: {storage: nfs}}`, refused: lines{"rootfs.storage", "part of the snapshot good"},
+		},
 		"shared storage that the node lacks": {
 			sim: threeNodes, given: lines{"vm 100 scsi0=nfs:1", "PUT /storage/nfs nodes=pve1"}, task: plain, refused: lines{"disks.scsi0", "nfs", "pve2"},
 		},

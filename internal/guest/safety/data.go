@@ -65,7 +65,7 @@ func guardSnapshots(g *Gate, op *model.Op) {
 		}
 	}
 	for _, l := range op.Losses {
-		if l.Volume.IsFuture() || causes[l.Cause].takesSnapshots {
+		if l.Volume = g.beforeMigration(l); l.Volume.IsFuture() || causes[l.Cause].takesSnapshots {
 			continue
 		}
 		names, err := g.holder(l).SnapshotsWith(l.Volume.ID)
@@ -74,6 +74,16 @@ func guardSnapshots(g *Gate, op *model.Op) {
 			g.Refuse(g.option(l), "%s is part of the snapshot %s, so PVE will not free or rename it; delete the snapshot first, with idem.pve.snapshot", l.Volume.ID, name)
 		}
 	}
+}
+
+// beforeMigration returns the volume of a loss as the snapshots name it. A planned migration may rename it, and takes them along.
+func (g *Gate) beforeMigration(l model.Loss) volume.Volume {
+	for _, e := range g.Planned().Effects(model.MigrateVolume) {
+		if l.Source == nil && l.Volume.IsFuture() && e.Key == l.Slot {
+			return e.Volume
+		}
+	}
+	return l.Volume
 }
 
 // guardBackups lets a protected backup go only after a step that lifts its protection.
