@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/require"
@@ -36,20 +37,31 @@ func program(t *testing.T, goos string) string {
 	return path
 }
 
-// execute collects the output in a file, since wine's services would hold a pipe open.
+// execute runs a tool, whose output matters only if it fails.
 func execute(env []string, name string, arguments ...string) error {
-	log, err := os.CreateTemp(workDir, "log")
-	if err != nil {
-		return err
-	}
-	defer log.Close()
 	cmd := exec.CommandContext(context.Background(), name, arguments...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), log, log
-	if err := cmd.Run(); err != nil {
-		output, _ := os.ReadFile(log.Name())
-		return fmt.Errorf("%s: %w: %s", name, err, output)
+	cmd.Env = append(os.Environ(), env...)
+	if stdout, stderr, err := capture(cmd); err != nil {
+		return fmt.Errorf("%s: %w: %s%s", name, err, stdout, stderr)
 	}
 	return nil
+}
+
+// capture collects a command's output in files. Wine's services inherit the output of the program that
+// happens to start them, and would hold a pipe open until the last test has ended.
+func capture(cmd *exec.Cmd) (stdout, stderr []byte, err error) {
+	var files [2]*os.File
+	for i := range files {
+		if files[i], err = os.CreateTemp(workDir, "output"); err != nil {
+			return nil, nil, err
+		}
+		defer files[i].Close()
+	}
+	cmd.Stdout, cmd.Stderr = files[0], files[1]
+	err = cmd.Run()
+	stdout, _ = os.ReadFile(files[0].Name())
+	stderr, _ = os.ReadFile(files[1].Name())
+	return stdout, stderr, err
 }
 
 var (
@@ -128,7 +140,9 @@ func onWindows(t *testing.T) *bench {
 	t.Cleanup(func() { _ = os.RemoveAll(b.dir) })
 	b.native = func(path string) string { return "C:" + strings.ReplaceAll(strings.TrimPrefix(path, drive), "/", `\`) }
 	b.Program = func(env map[string]string, arguments []byte) []byte {
-		cmd := exec.CommandContext(t.Context(), wine, exe, "-")
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute) // so that a stuck wine fails one test, and the others go on
+		defer cancel()
+		cmd := exec.CommandContext(ctx, wine, exe, "-")
 		cmd.Dir, cmd.Stdin = b.dir, bytes.NewReader(arguments)
 		cmd.Env = append(append(os.Environ(), wineEnv...), "IDEM_PVE_CACHE_DIR="+b.native(filepath.Join(b.dir, "cache")))
 		for name, value := range env {
@@ -137,7 +151,7 @@ func onWindows(t *testing.T) *bench {
 			}
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
-		output, _ := cmd.Output()
+		output, _, _ := capture(cmd) // the status of a failed task is no news beside its result
 		return output
 	}
 	return b
