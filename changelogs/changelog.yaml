@@ -246,14 +246,16 @@ releases:
           backup that had ended could block a task.
         - >-
           vm, container - a task now fails at once if HA gives up on starting or stopping the guest, and names HA's
-          ``error`` state. Before, it waited until its time ran out.
+          ``error`` state. So does a migration that fails under HA, if the login may see HA's tasks. Before, both waited until
+          their time ran out.
         - >-
           vm, container - a migration that PVE cannot make is now refused before any write. That covers storage types that do not
-          fit, a device of the node, and shared storage that the target lacks. A volume that PVE cannot send to a shared
-          ``migrate.target_storage`` is moved there first.
+          fit, a device of the node, a local ISO image in a snapshot, and shared storage that the target lacks. A volume that PVE
+          cannot send to a shared ``migrate.target_storage`` is moved there first.
         - >-
           vm, container, disk - these are now refused before any write, where PVE failed later: ``size: 0`` on LVM or Ceph RBD, a
-          container template on thick LVM or LINSTOR, and the import of an EFI or TPM volume without its type.
+          container template on thick LVM or LINSTOR or its move there, the import of an EFI or TPM volume without its type, and a
+          migration together with the move of a volume that a snapshot or a second slot holds.
         - >-
           vm, container, disk - a size that a storage has rounded up now settles after a move or a clone. On every storage, a
           volume counts as having ``size`` if it is no larger than the next multiple of 4 MiB.

@@ -82,7 +82,13 @@ func TestAVolumeInTwoSlotsIsNotRenamed(t *testing.T) {
 	play(t, map[string]scenario{
 		"for a VM's template":        {given: vm, task: `vm: {vmid: 100, template: true}`, refused: twice},
 		"for a container's template": {given: ct, setup: mountTwice, task: `container: {vmid: 100, template: true}`, refused: twice},
-		"for another VM":             {given: vm, task: `disk: {guest: 101, slot: scsi0, take_from: {guest: 100, slot: scsi0}}`, refused: twice},
+		"for a move after a VM's migration": {
+			sim: threeNodes, given: vm, task: `vm: {vmid: 100, node: pve2, migrate: true, disks: {scsi0: {storage: nfs}}}`, refused: twice,
+		},
+		"for a template after a container's migration": {
+			sim: threeNodes, given: ct, setup: mountTwice, task: `container: {vmid: 100, node: pve2, migrate: true, template: true}`, refused: twice,
+		},
+		"for another VM": {given: vm, task: `disk: {guest: 101, slot: scsi0, take_from: {guest: 100, slot: scsi0}}`, refused: twice},
 		"for another container": {
 			given: ct, setup: mountTwice, task: `disk: {guest: 101, slot: mp0, path: /a, take_from: {guest: 100, slot: mp0}}`, refused: twice,
 		},

@@ -24,9 +24,7 @@ func (s *State) Apply(effects ...Effect) {
 				s.Rename(e.Key, e.Storage, e.Format)
 			}
 		case Move, ConvertVolume, MigrateVolume:
-			if e.Volume.ID == s.VolumeIn(e.Key).ID { // one that is being replaced keeps its name here, to stay told apart
-				s.Rename(e.Key, e.Storage, e.Format)
-			}
+			s.relocate(e)
 		case Migrate:
 			s.Node = e.Value
 		case RequestHA:
@@ -130,9 +128,21 @@ func (s *State) applyPending() {
 	clear(s.Pending)
 }
 
+// relocate gives a volume the new name that a move, a conversion or a migration leads to.
+func (s *State) relocate(e Effect) {
+	if e.Volume.ID != s.VolumeIn(e.Key).ID { // one that is being replaced keeps its name here, to stay told apart
+		return
+	}
+	before := s.BeforeMigration(e.Key, e.Volume)
+	if s.Rename(e.Key, e.Storage, e.Format); e.Kind == MigrateVolume {
+		s.migrated[e.Key] = before
+	}
+}
+
 // Rename gives the volume in a slot a name on a storage that only the apply can know.
 func (s *State) Rename(slot, storage, format string) {
 	old := s.VolumeIn(slot)
+	delete(s.migrated, slot)
 	// A pending edit of its options names the same volume.
 	for _, config := range []map[string]string{s.Current, s.Pending} {
 		v, _ := volume.Parse(config[slot])

@@ -4,6 +4,7 @@ package model
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"idem.pve/internal/cluster"
@@ -33,6 +34,9 @@ type State struct {
 	RestoredFrom *cluster.Archive
 	// Assumed says that a preview takes an earlier task to make the guest or its source, so the config is a guess.
 	Assumed bool
+
+	// migrated has the volume that a slot held before a planned migration, for as long as it holds that one.
+	migrated map[string]volume.Volume
 }
 
 // Existing returns the state of a guest that was read, or nil for nil.
@@ -40,19 +44,19 @@ func Existing(traits *Traits, found *cluster.Found, answers *cluster.Answers) *S
 	if found == nil {
 		return nil
 	}
-	return &State{Guest: found.Guest, Config: found.Clone(), Traits: traits, Answers: answers, Observed: found}
+	return &State{Guest: found.Guest, Config: found.Clone(), Traits: traits, Answers: answers, Observed: found, migrated: map[string]volume.Volume{}}
 }
 
 // Blank returns the state of a guest that does not exist yet.
 func Blank(traits *Traits, vmid int, name, node string, answers *cluster.Answers) *State {
 	guest := cluster.Guest{Type: traits.Type, VMID: vmid, Node: node, Name: name, Status: cluster.Stopped}
-	return &State{Guest: guest, Config: cluster.NewConfig(), Traits: traits, Answers: answers}
+	return &State{Guest: guest, Config: cluster.NewConfig(), Traits: traits, Answers: answers, migrated: map[string]volume.Volume{}}
 }
 
 // Copy returns a state whose changes do not reach s.
 func (s *State) Copy() *State {
 	out := *s
-	out.Config = s.Clone()
+	out.Config, out.migrated = s.Clone(), maps.Clone(s.migrated)
 	return &out
 }
 
@@ -116,6 +120,15 @@ func (s *State) VolumesIn(slot string) []volume.Volume {
 		return []volume.Volume{s.InEffect(slot), s.VolumeIn(slot)}
 	}
 	return []volume.Volume{s.VolumeIn(slot)}
+}
+
+// BeforeMigration returns a slot's volume under the name that it has until a planned migration. The migration may
+// rename it, but does so in every slot and snapshot, so the old name still tells which of those share it.
+func (s *State) BeforeMigration(slot string, v volume.Volume) volume.Volume {
+	if before, ok := s.migrated[slot]; ok && v.ID == volume.Future(v.Storage()) {
+		return before
+	}
+	return v
 }
 
 // UnusedSlot returns the unusedN that holds a volume, or "". Volumes that are not made yet share an ID, and the last is the newest.

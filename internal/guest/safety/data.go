@@ -35,7 +35,9 @@ func guardProtection(g *Gate, op *model.Op) {
 // guardOtherSlots refuses to take a volume from under another slot of its guest, or from a slot that the task wants it in.
 func guardOtherSlots(g *Gate, op *model.Op) {
 	for _, l := range op.Losses {
-		holder, id, cause := g.holder(l), l.Volume.ID, causes[l.Cause]
+		holder, cause := g.holder(l), causes[l.Cause]
+		l.Volume = holder.BeforeMigration(l.Slot, l.Volume)
+		id := l.Volume.ID
 		// A live migration mirrors the disk of one slot, and the other would keep the old one.
 		isMirrored := l.Cause == model.MigrateVolume && holder.IsUp() && holder.Traits.MigratesLive
 		if l.Volume.IsFuture() || cause.takesAllSlots && !isMirrored {
@@ -46,10 +48,10 @@ func guardOtherSlots(g *Gate, op *model.Op) {
 				g.Refuse(g.option(l), "would destroy %s, which this task wants in %s; use `state: detached` to move it there", id, slot)
 			}
 		}
-		isSame := func(v volume.Volume) bool {
-			return v.ID == id || v.IsPath() && holder.Answers.IsPathOf(holder.Node, string(v.ID), id)
-		}
 		for _, slot := range holder.Slots() {
+			isSame := func(v volume.Volume) bool {
+				return holder.BeforeMigration(slot, v).ID == id || v.IsPath() && holder.Answers.IsPathOf(holder.Node, string(v.ID), id)
+			}
 			if slot != l.Slot && slices.ContainsFunc(holder.VolumesIn(slot), isSame) {
 				g.Refuse(g.option(l), "would %s %s, which is also attached as %s; give one of the two slots `state: detached`", cause.verb, id, slot)
 			}
@@ -65,7 +67,7 @@ func guardSnapshots(g *Gate, op *model.Op) {
 		}
 	}
 	for _, l := range op.Losses {
-		if l.Volume = g.beforeMigration(l); l.Volume.IsFuture() || causes[l.Cause].takesSnapshots {
+		if l.Volume = g.holder(l).BeforeMigration(l.Slot, l.Volume); l.Volume.IsFuture() || causes[l.Cause].takesSnapshots {
 			continue
 		}
 		names, err := g.holder(l).SnapshotsWith(l.Volume.ID)
@@ -74,16 +76,6 @@ func guardSnapshots(g *Gate, op *model.Op) {
 			g.Refuse(g.option(l), "%s is part of the snapshot %s, so PVE will not free or rename it; delete the snapshot first, with idem.pve.snapshot", l.Volume.ID, name)
 		}
 	}
-}
-
-// beforeMigration returns the volume of a loss as the snapshots name it. A planned migration may rename it, and takes them along.
-func (g *Gate) beforeMigration(l model.Loss) volume.Volume {
-	for _, e := range g.Planned().Effects(model.MigrateVolume) {
-		if l.Source == nil && l.Volume.IsFuture() && e.Key == l.Slot {
-			return e.Volume
-		}
-	}
-	return l.Volume
 }
 
 // guardBackups lets a protected backup go only after a step that lifts its protection.
