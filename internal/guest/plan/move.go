@@ -97,9 +97,7 @@ func (b *Builder) move(w volume.Want, storageOption string) {
 	if volume.IsMount(w.Slot) && v.IsUnlimited() {
 		b.checkUnlimited(at, storage)
 	}
-	if volume.IsMount(w.Slot) && g.IsTemplate() && volume.LacksBases(b.storage(storage).Type) {
-		b.Refuse(at, "%s is a template, and PVE moves no volume of one to %s, which has no base volumes; use another storage", g.Guest, storage)
-	}
+	b.checkTemplateCanMove(at, w.Slot, storage)
 	params, format := pve.Params{"storage": storage, "delete": "1"}, w.Format
 	if v.ID.IsCloudInit() {
 		format = cmp.Or(format, b.cloudInitFormat(storage))

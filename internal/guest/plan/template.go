@@ -83,6 +83,13 @@ func (b *Builder) checkTemplateCanAllocate(w volume.Want) {
 	}
 }
 
+// checkTemplateCanMove refuses the move of a container template's volume that PVE would copy, and then fail to turn into a base volume.
+func (b *Builder) checkTemplateCanMove(at, slot, storage string) {
+	if g := b.Guest(); g.IsTemplate() && volume.IsMount(slot) && volume.LacksBases(b.storage(storage).Type) {
+		b.Refuse(at, "%s is a template, and PVE moves no volume of one to %s, which has no base volumes; use another storage", g.Guest, storage)
+	}
+}
+
 // isUnconverted reports whether a slot holds a volume that could be a base volume and is none.
 func (b *Builder) isUnconverted(slot string) bool {
 	v := b.Guest().VolumeIn(slot)
