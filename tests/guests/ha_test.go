@@ -279,6 +279,13 @@ func TestAMigrationThatFailsUnderHAFailsTheTaskAtOnce(t *testing.T) {
 			assert.Regexp(t, "^HA has not moved .* to pve2: migration aborted .*UPID:", c.Run(migrate, false).Text("msg"))
 			assert.Equal(t, "pve1", c.Guests()[0].Node)
 
+			c.SetConfig(100, kind.slot, "")
+			blind := c.AsToken("blind", pairs{"/vms": "VM.Audit,VM.Migrate"}) // it cannot see root's tasks, and so has to wait
+			impatient := task(module + ": {vmid: 100, node: pve2, migrate: true, timeout: 1}")
+			assert.Regexp(t, "^HA has not moved .* to pve2: timed out; see `ha-manager status`", blind.Run(impatient, false).Text("msg"))
+			c.Idle()
+			assert.Equal(t, "pve1", c.Guests()[0].Node)
+
 			c.Intercept(nil)
 			c.SetConfig(100, kind.slot, "")
 			c.Converge(migrate) // the failed task is still listed
