@@ -56,6 +56,53 @@ func TestExportPrintsWhatItCanReadAndWarnsOfTheRest(t *testing.T) {
 	assert.Contains(t, plan, "0 to change, 3 unchanged")
 }
 
+func TestOneContainerThatIsLockedGoneOrOddSpoilsNoExport(t *testing.T) {
+	t.Parallel()
+	set := func(key, value string) func(*moduletest.Cluster) {
+		return func(c *moduletest.Cluster) { c.SetConfig(200, key, value) }
+	}
+	vanish := func(c *moduletest.Cluster) {
+		destroy := sync.OnceFunc(func() { c.Do("DELETE", "/nodes/pve1/lxc/200") })
+		c.Intercept(func(r pvesim.Request) pvesim.Fault {
+			if strings.HasSuffix(r.Path, "/200/pending") {
+				destroy()
+			}
+			return pvesim.None
+		})
+	}
+	for name, tc := range map[string]struct {
+		prepare func(*moduletest.Cluster)
+		leftOut string // why, if it is
+	}{
+		"it migrates":                     {set("lock", "migrate"), "it is locked (migrate)"},
+		"it is rolled back":               {set("lock", "rollback"), "it is locked (rollback)"},
+		"it vanishes":                     {vanish, "it was removed"},
+		"an ostype that PVE has detected": {prepare: set("ostype", "openeuler")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := moduletest.New(t, pvesim.Options{})
+			c.Do("POST", "/nodes/pve1/qemu", "vmid=100")
+			c.Do("POST", "/nodes/pve1/lxc", "vmid=200", "hostname=app", "ostemplate="+moduletest.OSTemplate, "rootfs=local-lvm:1")
+			c.SendStatistics()
+			tc.prepare(c)
+			c.ResetRequests()
+
+			site, warnings := idemPVE(t, c, "", "export")
+			assert.Contains(t, site, "vmid: 100")
+			if tc.leftOut == "" {
+				assert.Contains(t, site, "vmid: 200")
+				assert.Empty(t, warnings)
+			} else {
+				assert.NotContains(t, site, "vmid: 200")
+				assert.Contains(t, warnings, "container app (200): left out, because "+tc.leftOut)
+			}
+			idemPVE(t, c, site, "plan", "--exit-code", "-f", "-")
+			assert.Empty(t, c.Writes())
+		})
+	}
+}
+
 func TestAStrictPlanDoesNotPassOverANodeThatIsDown(t *testing.T) {
 	t.Parallel()
 	c := moduletest.New(t, pvesim.Options{Nodes: 2})

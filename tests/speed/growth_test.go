@@ -40,6 +40,18 @@ func TestASiteOfRemovalsGrowsLinearly(t *testing.T) {
 	}
 }
 
+// Allocations stand for the work, as they do not depend on the machine's load. They include the simulator's.
+func TestAPlanOfRemovalsAllocatesInProportion(t *testing.T) {
+	const few, many = 30, 300
+	perRemoval := map[int]uint64{}
+	for _, guests := range []int{few, many} {
+		c, removals := populated(t, pvesim.Options{Nodes: 1}, guests), numbered(guests, "vm: {name: g%d, state: absent}")
+		perRemoval[guests] = allocated(func() { require.Equal(t, guests, plan(t, c, removals...)) }) / uint64(guests)
+		t.Logf("%d removals: %d KiB for each", guests, perRemoval[guests]>>10)
+	}
+	assert.Less(t, perRemoval[many], 2*perRemoval[few])
+}
+
 func TestASharedSearchStillFindsTheBorrower(t *testing.T) {
 	t.Parallel()
 	const guests = 20

@@ -13,19 +13,20 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"idem.pve/tests/moduletest"
 )
 
 // behindProxy puts a reverse proxy before the cluster, which answers the first request for each method and path
-// with a status of its own. The request runs all the same if forwarded is set.
-func (w *witness) behindProxy(status int, forwarded bool) {
+// with a status of its own, unless the method is spared. The request runs all the same if forwarded is set.
+func (w *witness) behindProxy(status int, forwarded bool, spared ...string) {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: net.JoinHostPort(w.Login["PROXMOX_HOST"], w.Login["PROXMOX_PORT"])})
 	proxy.Transport = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
 	var seen sync.Map
 	front := httptest.NewTLSServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
-		if _, again := seen.LoadOrStore(r.Method+r.URL.Path, true); again {
+		if _, again := seen.LoadOrStore(r.Method+r.URL.Path, true); again || slices.Contains(spared, r.Method) {
 			proxy.ServeHTTP(reply, r)
 			return
 		}
@@ -61,6 +62,24 @@ func TestAProxysErrorsAreSurvived(t *testing.T) {
 					return result
 				}), status)
 			}
+		})
+	}
+}
+
+func TestAWriteThatRanBehindAProxysTimeoutIsAChange(t *testing.T) {
+	t.Parallel()
+	for module, tc := range map[string]struct{ given, path string }{"vm": {oneDisk, "qemu"}, "container": {oneMount, "lxc"}} {
+		t.Run(module, func(t *testing.T) {
+			t.Parallel()
+			w := drill(module, module+": {vmid: 100, node: pve1, "+tc.given+"}").start(t)
+			w.behindProxy(524, true, http.MethodGet)
+			change := moduletest.Parse(module + ": {vmid: 100, cores: 2}")
+			result := w.run(change)
+			assert.Equal(t, []string{"PUT " + tc.path + "/100/config cores=2"}, w.Writes())
+			assert.Equal(t, "2", w.Config(100)["cores"])
+			assert.True(t, result.Changed(), "changed")
+			assert.False(t, result.Failed(), result.Text("msg"))
+			w.Settled(change)
 		})
 	}
 }
