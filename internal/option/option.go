@@ -115,9 +115,11 @@ func (t Table) Find(name string) *Option {
 			return &t[i]
 		}
 	}
+	matches := func(other string) bool { return other != "" && fold(other) == name }
 	for i := range t {
-		if slices.ContainsFunc(t[i].Names(), func(n string) bool { return fold(n) == name }) {
-			return &t[i]
+		// These are the row's Names, which would take an allocation for each row.
+		if o := &t[i]; matches(o.Name) || o.Within == "" && matches(o.Key) || slices.ContainsFunc(o.Aliases, matches) {
+			return o
 		}
 	}
 	return nil

@@ -17,18 +17,15 @@ type graph struct {
 	position      []int // of each entry in order
 }
 
-// anyAddress is for looking beyond an entry's own address, since two addresses may be nodes of one cluster.
-const anyAddress = ""
-
 // An index finds entries by their links.
 type index struct {
 	vmids     map[linkAt][]module.Link // for a guest's name, the VMID of each guest that has it
-	providers map[linkAt][]int
-	takers    map[module.Link][]int // those that take the thing away, at any address
+	providers map[module.Link][]int    // those that provide the thing, at any address
+	takers    map[module.Link][]int    // those that take it away, at any address
 }
 
 func (s *Site) index() *index {
-	x := &index{vmids: map[linkAt][]module.Link{}, providers: map[linkAt][]int{}, takers: map[module.Link][]int{}}
+	x := &index{vmids: map[linkAt][]module.Link{}, providers: map[module.Link][]int{}, takers: map[module.Link][]int{}}
 	seen := map[[2]linkAt]bool{}
 	for i, entry := range s.entries {
 		name, vmid := linkAt{entry.address(), s.links[i].ByName}, linkAt{link: s.links[i].ByVMID}
@@ -49,10 +46,8 @@ func (s *Site) index() *index {
 			x.takers[link], taken[link] = append(x.takers[link], i), true
 		}
 		for _, link := range provides {
-			for _, at := range []linkAt{{address, link}, {anyAddress, link}} {
-				if !taken[link] {
-					x.providers[at] = append(x.providers[at], i)
-				}
+			if !taken[link] {
+				x.providers[link] = append(x.providers[link], i)
 			}
 		}
 	}
@@ -95,11 +90,7 @@ func (s *Site) buildGraph() *graph {
 	for i, entry := range s.entries {
 		address := entry.address()
 		for _, link := range x.alsoByVMID(address, s.links[i].Needs) {
-			providers := x.providers[linkAt{address, link}]
-			if providers == nil {
-				providers = x.providers[linkAt{anyAddress, link}]
-			}
-			for _, provider := range providers {
+			for _, provider := range s.nearest(address, x.providers[link]) {
 				// A guest that is about to lose a volume exists already. Waiting for its entry just for that would make a cycle.
 				if link != link.Whole() || !beforeTaker[[2]int{i, provider}] {
 					addEdge(provider, i)
@@ -108,6 +99,14 @@ func (s *Site) buildGraph() *graph {
 		}
 	}
 	return g
+}
+
+// nearest returns those of the entries that have the address, or else all, since two addresses may be nodes of one cluster.
+func (s *Site) nearest(address string, entries []int) []int {
+	if near := slices.DeleteFunc(slices.Clone(entries), func(i int) bool { return s.entries[i].address() != address }); len(near) > 0 {
+		return near
+	}
+	return entries
 }
 
 // sort fills in the order, or returns the members of a cycle.

@@ -3,6 +3,9 @@ package site
 import (
 	"errors"
 	"os"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
 
 	"idem.pve/internal/job"
 	"idem.pve/internal/option"
@@ -14,13 +17,19 @@ import (
 // With needFiles, a local file that an entry names must exist, since no other entry can make one.
 func Load(sources []*spec.Entry, in option.Input, needFiles bool) (*Site, error) {
 	entries, mistakes, secrets := make([]Entry, len(sources)), make([]error, len(sources)), make([]*report.Secrets, len(sources))
+	var loading errgroup.Group
+	loading.SetLimit(runtime.GOMAXPROCS(0))
 	for i, source := range sources {
-		j, err := job.Load(source.Module, source.Args, in)
-		if err == nil && needFiles {
-			err = checkLocalFiles(j)
-		}
-		entries[i], mistakes[i], secrets[i] = Entry{Job: j, Source: *source}, err, j.Secrets
+		loading.Go(func() error {
+			j, err := job.Load(source.Module, source.Args, in)
+			if err == nil && needFiles {
+				err = checkLocalFiles(j)
+			}
+			entries[i], mistakes[i], secrets[i] = Entry{Job: j, Source: *source}, err, j.Secrets
+			return nil
+		})
 	}
+	_ = loading.Wait() // each entry has its own error
 	report.ShareSecrets(secrets)
 	var valid []Entry
 	var errs []error

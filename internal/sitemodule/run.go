@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -16,8 +17,13 @@ import (
 	"idem.pve/internal/spec"
 )
 
+// ballast is memory that is held and never touched. Go collects garbage whenever the heap has doubled, and
+// while the heap is tiny that takes a seventh of a site's CPU time. It raises the peak by about its own size.
+const ballast = 16 << 20
+
 // run converges the task's entries, or in check mode plans them, and returns Ansible's result.
 func run(ctx context.Context, m *module.Module, resources []*module.Module, call module.Call) map[string]any {
+	defer runtime.KeepAlive(make([]byte, ballast))
 	s, parallel, err := load(m, resources, call)
 	var outcomes []site.Outcome
 	if err == nil {

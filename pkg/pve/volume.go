@@ -11,7 +11,7 @@ import (
 type VolumeID string
 
 var (
-	volumeSyntax = lazyRegexp(`^([A-Za-z][A-Za-z0-9._-]*[A-Za-z0-9]):([^\r\n]+)$`)
+	storageName = lazyRegexp(`^[A-Za-z][A-Za-z0-9._-]*[A-Za-z0-9]$`)
 	// The groups are a linked clone's base, the owner and the last part of the name.
 	fileImageName  = lazyRegexp(`^(?:(\d+/[^/]+)/)?(\d+)/([^/]+)$`)
 	blockImageName = lazyRegexp(`^(?:((?:base|basevol)-\d+-[^/]+)/)?(?:vm|base|subvol|basevol)-(\d+)-([^/]+)$`)
@@ -19,10 +19,11 @@ var (
 )
 
 func (v VolumeID) split() (storage, name string) {
-	if match := volumeSyntax().FindStringSubmatch(string(v)); match != nil {
-		return match[1], match[2]
+	storage, name, _ = strings.Cut(string(v), ":")
+	if name == "" || strings.ContainsAny(name, "\r\n") || !storageName().MatchString(storage) {
+		return "", string(v)
 	}
-	return "", string(v)
+	return storage, name
 }
 
 // Valid reports whether v has the form STORAGE:NAME. A path, "none" and "cdrom" do not.

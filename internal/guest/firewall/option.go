@@ -70,19 +70,19 @@ var (
 	setRow   = option.Option{Type: setEntries}
 )
 
-func (Aspect) Option() option.Option {
-	return option.Option{
-		Name: "firewall", Type: option.Group, Doc: "The guest's firewall. That of a new guest is in place before its first start.",
-		Fields: slices.Concat(settings, option.Table{
-			{Name: "aliases", Type: option.Named, Entry: &aliasRow, EntryName: checkName,
-				Doc: "An address or network by each name. Other aliases stay."},
-			{Name: "ipsets", Type: option.Named, Entry: &setRow, EntryName: checkName,
-				Doc: "All addresses, networks and aliases of a set by each name; `!` before one excludes it. Other sets stay."},
-			{Name: "rules", Type: option.Records, Fields: ruleFields, Keep: true,
-				Doc: "All of the guest's rules, in order; an empty list removes them."},
-		}),
-	}
+var optionRow = option.Option{
+	Name: "firewall", Type: option.Group, Doc: "The guest's firewall. That of a new guest is in place before its first start.",
+	Fields: slices.Concat(settings, option.Table{
+		{Name: "aliases", Type: option.Named, Entry: &aliasRow, EntryName: checkName,
+			Doc: "An address or network by each name. Other aliases stay."},
+		{Name: "ipsets", Type: option.Named, Entry: &setRow, EntryName: checkName,
+			Doc: "All addresses, networks and aliases of a set by each name; `!` before one excludes it. Other sets stay."},
+		{Name: "rules", Type: option.Records, Fields: ruleFields, Keep: true,
+			Doc: "All of the guest's rules, in order; an empty list removes them."},
+	}),
 }
+
+func (Aspect) Option() option.Option { return optionRow }
 
 func (Aspect) DescribeResult() (string, any) {
 	return "If the task names `firewall`: the whole firewall, in the form of that option.",

@@ -31,16 +31,16 @@ var settings = option.Table{
 	{Name: "comment", Type: option.String, MaxLen: 4096, Doc: "A note in HA's list, of one line and in Latin-1."},
 }
 
-func (Aspect) Option() option.Option {
-	return option.Option{
-		Name: "ha", Type: option.Group,
-		Doc: "Have HA manage the guest: true, false to take it out of HA, or a mapping. It does not change the power, which `state` does.",
-		Fields: append(option.Table{
-			{Name: "enabled", Type: option.Bool, Bare: true, Default: "true", Doc: "Whether the guest is in HA. If false, the other keys do not apply."},
-			{Name: "state", Type: option.String, Refuse: "HA's requested state follows the task's own `state`, and `ha: false` takes the guest out of HA"},
-		}, settings...),
-	}
+var optionRow = option.Option{
+	Name: "ha", Type: option.Group,
+	Doc: "Have HA manage the guest: true, false to take it out of HA, or a mapping. It does not change the power, which `state` does.",
+	Fields: append(option.Table{
+		{Name: "enabled", Type: option.Bool, Bare: true, Default: "true", Doc: "Whether the guest is in HA. If false, the other keys do not apply."},
+		{Name: "state", Type: option.String, Refuse: "HA's requested state follows the task's own `state`, and `ha: false` takes the guest out of HA"},
+	}, settings...),
 }
+
+func (Aspect) Option() option.Option { return optionRow }
 
 func (Aspect) DescribeResult() (string, any) {
 	return "If the task names `ha`: whether the guest is in HA, and if so its requested state and its options.",
