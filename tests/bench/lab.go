@@ -32,6 +32,8 @@ type lab struct {
 func newLab(ctx context.Context, dir, built string) (*lab, error) {
 	l := &lab{dir: dir, built: built, ansible: realansible.Ansible{
 		Bin: filepath.Join(locate.Root(), ".tools", "rival", "bin"), Collections: filepath.Join(built, "build"), Dir: dir,
+		// This hides the tests' callback, which users do not have and for which Ansible copies each result once more.
+		Env: []string{"ANSIBLE_CALLBACK_PLUGINS=" + filepath.Join(dir, "none")},
 	}}
 	var failures []error
 	firstLine := func(cmd *exec.Cmd) string {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -123,14 +124,12 @@ func (l *lab) play(ctx context.Context, c *cluster, p playbook) (time.Duration, 
 	if err != nil {
 		return 0, nil, err
 	}
-	asExpected := 0
-	for _, task := range run.Tasks {
-		if !task.Failed && task.Changed == p.changes {
-			asExpected++
-		}
+	changed := 0
+	if p.changes {
+		changed = len(tasks)
 	}
-	if asExpected != len(tasks) {
-		return 0, nil, fmt.Errorf("%d of %d tasks reported changed=%t\n%s", asExpected, len(tasks), p.changes, run.Output)
+	if recap := fmt.Sprintf(": ok=%d changed=%d unreachable=0 failed=0 ", len(tasks), changed); !strings.Contains(strings.Join(strings.Fields(run.Output), " "), recap) {
+		return 0, nil, fmt.Errorf("the recap does not say %q\n%s", recap, run.Output)
 	}
 	return took, c.drain(), nil
 }
