@@ -92,6 +92,21 @@ func TestAVolumeInTwoSlotsIsNotRenamed(t *testing.T) {
 		"for another container": {
 			given: ct, setup: mountTwice, task: `disk: {guest: 101, slot: mp0, path: /a, take_from: {guest: 100, slot: mp0}}`, refused: twice,
 		},
+		"unless the task detaches one of a VM's": {
+			given: vm, task: `vm: {vmid: 100, disks: {scsi0: {storage: nfs}, scsi1: {state: detached}}}`,
+			steps: lines{"detach scsi1", "move scsi0"}, volumes: lines{"nfs:100/vm-100-disk-0.raw 1024"},
+		},
+		"also with a migration": {
+			sim: threeNodes, given: vm, task: `vm: {vmid: 100, node: pve2, migrate: true, disks: {scsi0: {storage: nfs}, scsi1: {state: detached}}}`,
+			steps: lines{"detach scsi1", "migrate", "move scsi0"}, then: liesOn("nfs", 1),
+		},
+		"or one of a container's": {
+			sim: threeNodes, given: ct[:1], setup: mountTwice, task: `container: {vmid: 100, node: pve2, migrate: true, template: true, mounts: {mp1: {state: detached}}}`,
+			steps: lines{"detach mp1", "migrate", "template"}, config: pairs{"template": "1", "mp1": "", "unused0": ""},
+		},
+		"and what one slot is to keep, the other does not destroy": {
+			given: vm, task: `vm: {vmid: 100, disks: {scsi0: {state: detached}, scsi1: {state: absent}}}`, refused: twice,
+		},
 	})
 }
 

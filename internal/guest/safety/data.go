@@ -52,7 +52,9 @@ func guardOtherSlots(g *Gate, op *model.Op) {
 			isSame := func(v volume.Volume) bool {
 				return holder.BeforeMigration(slot, v).ID == id || v.IsPath() && holder.Answers.IsPathOf(holder.Node, string(v.ID), id)
 			}
-			if slot != l.Slot && slices.ContainsFunc(holder.VolumesIn(slot), isSame) {
+			// PVE drops an unusedN whose volume is still attached, so such a slot objects only to the loss of the data.
+			isDropped := cause.keepsData && volume.IsUnused(slot) && !volume.IsUnused(l.Slot)
+			if slot != l.Slot && !isDropped && slices.ContainsFunc(holder.VolumesIn(slot), isSame) {
 				g.Refuse(g.option(l), "would %s %s, which is also attached as %s; give one of the two slots `state: detached`", cause.verb, id, slot)
 			}
 		}
