@@ -10,6 +10,6 @@ var traits = model.Traits{
 	MoveRoute: "move_disk", SlotParam: "disk", TargetStorageParam: "targetstorage",
 
 	WriteAppliesPending: true, WritesVolumesInTask: true, SelfEditedKey: "boot", SysModifyOption: "startup",
-	DestroysInOneWrite: true, EditsVolumesLive: true, MovesVolumesLive: true, HandsOverAnySlot: true, ConvertsDiskByDisk: true,
+	DestroysInOneWrite: true, EditsVolumesLive: true, MovesVolumesLive: true, MovesUnused: true, HandsOverAnySlot: true, ConvertsDiskByDisk: true,
 	CanPause: true, ClonesWhileRunning: true, MigratesLive: true,
 }

@@ -161,6 +161,18 @@ func TestAMigrationThatPVECannotMakeIsRefusedFirst(t *testing.T) {
 			sim: threeNodes, given: lines{zfsEverywhere, "ct 100 rootfs=tank:1", "POST lxc/100/snapshot snapname=good"},
 			task: `container: {vmid: 100, node: pve2, migrate: true, rootfs: {storage: nfs}}`, refused: lines{"rootfs.storage", "part of the snapshot good"},
 		},
+		"and a cloud-init drive": {
+			sim: threeNodes, given: lines{zfsEverywhere, "vm 100 ide2=tank:cloudinit", "POST qemu/100/snapshot snapname=good"},
+			task: `vm: {vmid: 100, node: pve2, migrate: true, disks: {ide2: {cloudinit: nfs}}}`, refused: lines{"disks.ide2", "part of the snapshot good"},
+		},
+		"a container's unused volume, which no move takes ahead": {
+			sim: threeNodes, given: lines{zfsEverywhere, "ct 100 rootfs=tank:1 mp0=tank:1,mp=/a", "PUT lxc/100/config delete=mp0"},
+			task: to("container", "nfs"), refused: lines{"migrate.target_storage", "subvol-100-disk-1", "attach it first"},
+		},
+		"but not a VM's": {
+			sim: threeNodes, given: lines{zfsEverywhere, "vm 100 scsi0=tank:1", "PUT qemu/100/config delete=scsi0"},
+			task: to("vm", "nfs"), steps: lines{"move unused0", "migrate"}, then: liesOn("nfs", 1),
+		},
 		"shared storage that the node lacks": {
 			sim: threeNodes, given: lines{"vm 100 scsi0=nfs:1", "PUT /storage/nfs nodes=pve1"}, task: plain, refused: lines{"disks.scsi0", "nfs", "pve2"},
 		},

@@ -134,7 +134,8 @@ func (s *State) relocate(e Effect) {
 		return
 	}
 	before := s.BeforeMigration(e.Key, e.Volume)
-	if s.Rename(e.Key, e.Storage, e.Format); e.Kind == MigrateVolume {
+	s.Rename(e.Key, e.Storage, e.Format)
+	if e.Kind == MigrateVolume {
 		s.migrated[e.Key] = before
 	}
 }

@@ -35,7 +35,7 @@ type State struct {
 	// Assumed says that a preview takes an earlier task to make the guest or its source, so the config is a guess.
 	Assumed bool
 
-	// migrated has the volume that a slot held before a planned migration, for as long as it holds that one.
+	// migrated has, by slot, the volume as it was before a planned migration.
 	migrated map[string]volume.Volume
 }
 
@@ -125,7 +125,7 @@ func (s *State) VolumesIn(slot string) []volume.Volume {
 // BeforeMigration returns a slot's volume under the name that it has until a planned migration. The migration may
 // rename it, but does so in every slot and snapshot, so the old name still tells which of those share it.
 func (s *State) BeforeMigration(slot string, v volume.Volume) volume.Volume {
-	if before, ok := s.migrated[slot]; ok && v.ID == volume.Future(v.Storage()) {
+	if before, ok := s.migrated[slot]; ok && v.IsFuture() {
 		return before
 	}
 	return v

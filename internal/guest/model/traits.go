@@ -24,6 +24,7 @@ type Traits struct {
 	DestroysInOneWrite  bool // a forced deletion frees a slot's volume, with no stop at unusedN
 	EditsVolumesLive    bool // some options of a volume change while the guest runs
 	MovesVolumesLive    bool // a volume can be mirrored to another storage while it is in use
+	MovesUnused         bool // an unusedN can be moved to another storage
 	HandsOverAnySlot    bool // and not only a mount point
 	ConvertsDiskByDisk  bool // the guest is flagged as a template first, and a disk can be converted later
 	ConversionHidesTask bool // the conversion to a template runs in a task whose ID is not returned

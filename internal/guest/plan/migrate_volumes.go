@@ -50,7 +50,8 @@ func (b *Builder) moveToSharedStorage(node, storage, storagePath string) {
 	for _, l := range b.localVolumes() {
 		snapshots, _ := g.SnapshotsWith(l.ID)
 		isInDoubt := !volume.TransfersAreKnown(to.Type) && (!g.IsUp() || !g.Traits.MigratesLive)
-		if len(snapshots) == 0 && !g.IsBeingReplaced(l.slot) && (isInDoubt || !b.mayTransfer(l, to)) {
+		isMovable := len(snapshots) == 0 && !g.IsBeingReplaced(l.slot) && (g.Traits.MovesUnused || !volume.IsUnused(l.slot))
+		if isMovable && (isInDoubt || !b.mayTransfer(l, to)) {
 			b.move(volume.Want{Slot: l.slot, Storage: storage}, storagePath)
 		}
 	}
@@ -111,6 +112,8 @@ func (b *Builder) refuseTransfer(path string, l localVolume, to cluster.Storage)
 	switch {
 	case b.isInTransit():
 		remedy = "keep the source on shared storage, or a template of that name on the node"
+	case volume.IsUnused(l.slot) && !b.Guest().Traits.MovesUnused:
+		remedy = "it is " + l.slot + ", which PVE does not move either, so attach it first or leave this out"
 	case l.from.ID == to.ID:
 		path, remedy = "migrate", "move it to shared storage first"
 	}
