@@ -117,7 +117,7 @@ func (t Table) Find(name string) *Option {
 	}
 	matches := func(other string) bool { return other != "" && fold(other) == name }
 	for i := range t {
-		// These are the row's Names, which would take an allocation for each row.
+		// These are the same spellings as in Names, without its allocation.
 		if o := &t[i]; matches(o.Name) || o.Within == "" && matches(o.Key) || slices.ContainsFunc(o.Aliases, matches) {
 			return o
 		}

@@ -90,7 +90,7 @@ func (s *Site) buildGraph() *graph {
 	for i, entry := range s.entries {
 		address := entry.address()
 		for _, link := range x.alsoByVMID(address, s.links[i].Needs) {
-			for _, provider := range s.nearest(address, x.providers[link]) {
+			for _, provider := range s.preferAddress(address, x.providers[link]) {
 				// A guest that is about to lose a volume exists already. Waiting for its entry just for that would make a cycle.
 				if link != link.Whole() || !beforeTaker[[2]int{i, provider}] {
 					addEdge(provider, i)
@@ -101,8 +101,8 @@ func (s *Site) buildGraph() *graph {
 	return g
 }
 
-// nearest returns those of the entries that have the address, or else all, since two addresses may be nodes of one cluster.
-func (s *Site) nearest(address string, entries []int) []int {
+// preferAddress returns those of the entries that have the address, or else all, since two addresses may be nodes of one cluster.
+func (s *Site) preferAddress(address string, entries []int) []int {
 	if near := slices.DeleteFunc(slices.Clone(entries), func(i int) bool { return s.entries[i].address() != address }); len(near) > 0 {
 		return near
 	}
