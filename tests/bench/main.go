@@ -20,7 +20,7 @@ import (
 
 type flags struct {
 	Rows    []string        `default:"${rows}" enum:"${rows}" help:"What to measure (${rows})."`
-	Rounds  int             `help:"Rounds of each comparison. Default: 3, and fewer for the slow ones." placeholder:"N"`
+	Rounds  int             `help:"Rounds of each comparison. Default: 3, more for site and fewer for the slow ones." placeholder:"N"`
 	Shrink  int             `default:"1" help:"Divide the sizes of the rows from site to removals by this, to try them quickly." placeholder:"N"`
 	Latency []time.Duration `default:"0s,20ms" help:"The simulator's delays for local, create, waiting and ssh."`
 	Built   string          `type:"existingdir" placeholder:"DIR" help:"The checkout whose bin/ and build/ are measured. Default: this one."`
@@ -49,7 +49,7 @@ var benchmarks = []benchmark{
 	{"create", 2, nil, create},
 	{"waiting", 1, nil, waiting},
 	{"ssh", 2, nil, idleOverSSH},
-	{"site", 3, []time.Duration{0}, idleAsOneTask},
+	{"site", 21, []time.Duration{0}, idleAsOneTask}, // a round is so short that a busy moment of the machine spoils it
 	{"site-create", 3, []time.Duration{0}, createAsOneTask},
 	{"inventory", 3, []time.Duration{20 * time.Millisecond}, inventory},
 	{"plan", 3, []time.Duration{20 * time.Millisecond}, plan},
