@@ -49,6 +49,8 @@ newest-ansible:
 
 lint: lint-go lint-python lint-ansible
 
+# A cache that checkouts share would name the files of another, and miss their nolint comments once that is deleted.
+lint-go: export GOLANGCI_LINT_CACHE = $(TOOLS)/golangci-lint-cache
 lint-go: .tools/golangci-lint/.installed
 	go vet ./...
 	$(TOOLS)/bin/golangci-lint run
