@@ -115,11 +115,9 @@ func (t Table) Find(name string) *Option {
 			return &t[i]
 		}
 	}
-	matches := func(other string) bool { return other != "" && fold(other) == name }
 	for i := range t {
-		// These are the same spellings as in Names, without its allocation.
-		if o := &t[i]; matches(o.Name) || o.Within == "" && matches(o.Key) || slices.ContainsFunc(o.Aliases, matches) {
-			return o
+		if slices.ContainsFunc(t[i].Names(), func(n string) bool { return fold(n) == name }) {
+			return &t[i]
 		}
 	}
 	return nil

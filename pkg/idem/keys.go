@@ -14,17 +14,10 @@ func Keys[M ~map[string]V, V any](collections ...M) []string {
 		keys = slices.AppendSeq(slices.Grow(keys, len(m)), maps.Keys(m))
 	}
 	slices.SortFunc(keys, func(a, b string) int {
-		if order := strings.Compare(stem(a), stem(b)); order != 0 {
-			return order
-		}
-		return cmp.Or(len(a)-len(b), strings.Compare(a, b))
+		stemA, stemB := strings.TrimRight(a, "0123456789"), strings.TrimRight(b, "0123456789")
+		return cmp.Or(cmp.Compare(stemA, stemB), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 	})
 	return slices.Compact(keys)
-}
-
-// stem returns a key without the number at its end.
-func stem(key string) string {
-	return strings.TrimRightFunc(key, func(r rune) bool { return '0' <= r && r <= '9' })
 }
 
 // Diff returns, in natural order, the keys whose values differ between two keyed collections.
