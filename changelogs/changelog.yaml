@@ -253,7 +253,7 @@ releases:
           fit, a device of the node, a local ISO image in a snapshot, and shared storage that the target lacks. A volume that PVE
           cannot send to a shared ``migrate.target_storage`` is moved there first.
         - >-
-          vm, container, disk - these are now refused before any write, where PVE failed later: ``size: 0`` on LVM or Ceph RBD, a
+          vm, container, disk - these are now refused before any write, where the task failed later: ``size: 0`` on LVM or Ceph RBD, a
           container template on thick LVM or LINSTOR or its move there, the import of an EFI or TPM volume without its type, and a
           migration together with the move of a volume that a snapshot or a second slot holds.
         - >-
