@@ -66,7 +66,12 @@ func capture(cmd *exec.Cmd) (stdout, stderr []byte, err error) {
 
 var (
 	winePrefix = filepath.Join(locate.Root(), ".tools", "wine-prefix")
-	wineEnv    = []string{"WINEPREFIX=" + winePrefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe=", "DISPLAY=", "LC_ALL=C.UTF-8"}
+	wineEnv    = []string{
+		"WINEPREFIX=" + winePrefix, "WINEDEBUG=-all,err+all", "WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe=", "DISPLAY=", "LC_ALL=C.UTF-8",
+		// Linux puts the C heap at a random address, and Debian's wine cannot start when that is one which Windows needs.
+		// With this setting malloc does not use that heap.
+		"MALLOC_MMAP_THRESHOLD_=0",
+	}
 
 	wineSetup sync.Once
 	errWine   error
@@ -151,7 +156,10 @@ func onWindows(t *testing.T) *bench {
 			}
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
-		output, _, _ := capture(cmd) // the status of a failed task is no news beside its result
+		output, stderr, err := capture(cmd)
+		if len(output) == 0 { // a task that fails has an exit status too, but it prints a result
+			t.Errorf("the program printed no result under wine: %v: %s", err, stderr)
+		}
 		return output
 	}
 	return b
