@@ -15,6 +15,8 @@ import (
 // A cluster is a simulator that notes when each request arrives.
 type cluster struct {
 	*pvesim.Sim
+	beforeReply func() // may block; set it before the first request
+
 	mu       sync.Mutex
 	arrivals trace
 }
@@ -44,8 +46,9 @@ func (t trial) newCluster(guests int, taskTime time.Duration) (*cluster, error) 
 		}
 	}
 	sim.SendStatistics() // the rival takes names from /cluster/resources
-	c := &cluster{Sim: sim}
+	c := &cluster{Sim: sim, beforeReply: func() {}}
 	sim.Intercept(func(r pvesim.Request) pvesim.Fault {
+		defer c.beforeReply()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.arrivals = append(c.arrivals, arrival{r, time.Now()})

@@ -49,7 +49,7 @@ var benchmarks = []benchmark{
 	{"create", 2, nil, create},
 	{"waiting", 1, nil, waiting},
 	{"ssh", 2, nil, idleOverSSH},
-	{"site", 21, []time.Duration{0}, idleAsOneTask}, // a round is so short that a busy moment of the machine spoils it
+	{"site", 50, []time.Duration{0}, idleAsOneTask}, // a round is so short that a busy moment of the machine spoils it
 	{"site-create", 3, []time.Duration{0}, createAsOneTask},
 	{"inventory", 3, []time.Duration{20 * time.Millisecond}, inventory},
 	{"plan", 3, []time.Duration{20 * time.Millisecond}, plan},

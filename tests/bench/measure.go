@@ -40,6 +40,15 @@ func (s series) median() float64 {
 	return (sorted[len(s)/2] + sorted[(len(s)-1)/2]) / 2
 }
 
+// mean is for a comparison with one long run, which takes in the machine's slow spells as a mean does.
+func (s series) mean() series {
+	var sum float64
+	for _, value := range s {
+		sum += value
+	}
+	return series{sum / float64(len(s))}
+}
+
 // over divides round by round. A series of one round counts for every round of the other.
 func (s series) over(other series) series {
 	ratios := make(series, max(len(s), len(other)))

@@ -21,6 +21,30 @@ func TestTurnsRotate(t *testing.T) {
 	assert.Equal(t, []series{{1, 1, 1}, {2, 2, 2}}, times)
 }
 
+func TestShortContendersRunBetweenTheRequestsOfALongOne(t *testing.T) {
+	c, err := trial{}.newCluster(0, 0)
+	require.NoError(t, err)
+	defer c.Close()
+	var order string
+	long := contender{"long", func() (time.Duration, error) {
+		for range 5 {
+			order += "."
+			c.beforeReply()
+		}
+		return time.Hour, nil
+	}}
+	short := contender{"short", func() (time.Duration, error) { order += "s"; return time.Duration(len(order)) * time.Second, nil }}
+	longTime, shortTimes, err := c.inPauses(long, 2, short)
+	require.NoError(t, err)
+	assert.Equal(t, "..s..s.", order)
+	assert.Equal(t, []series{{3, 6}}, shortTimes)
+	assert.Equal(t, series{4.5}, shortTimes[0].mean())
+	assert.Less(t, longTime[0], time.Hour.Seconds(), "the pauses counted")
+
+	_, _, err = c.inPauses(long, 2, contender{"broken", func() (time.Duration, error) { return 0, assert.AnError }})
+	require.ErrorIs(t, err, assert.AnError)
+}
+
 func TestVerdictsFollowTheMedianOfPairedRounds(t *testing.T) {
 	ours, theirs := series{1, 2, 4}, series{12, 18, 32}
 	rows := []row{

@@ -11,24 +11,7 @@ const (
 	newSite  = 50
 )
 
-// againstOneRound times our side in every round, and the rival once, in the middle: it takes minutes, and varies little.
-func (t trial) againstOneRound(ours, theirs contender) (our, their series, _ error) {
-	for round := range t.rounds {
-		contenders := []contender{ours}
-		if round == t.rounds/2 {
-			contenders = append(contenders, theirs)
-		}
-		times, err := interleave(1, contenders...)
-		if err != nil {
-			return nil, nil, err
-		}
-		if our = append(our, times[0]...); len(times) > 1 {
-			their = times[1]
-		}
-	}
-	return our, their, nil
-}
-
+// idleAsOneTask also times a playbook with one `debug` task, since no module can take less than that.
 func idleAsOneTask(ctx context.Context, t trial) ([]row, error) {
 	guests := t.size(idleSite)
 	c, err := t.newCluster(guests, 0)
@@ -36,13 +19,20 @@ func idleAsOneTask(ctx context.Context, t trial) ([]row, error) {
 		return nil, err
 	}
 	defer c.Close()
-	ours, theirs := t.ourSite(), t.theirs()
-	for _, s := range []side{ours, theirs} { // fills Python's caches
-		if _, _, err := t.play(ctx, c, playbook{side: s, host: localHost, guests: 1}); err != nil {
-			return nil, fmt.Errorf("%s: %w", s.name, err)
-		}
+	theirCluster, err := t.newCluster(guests, 0)
+	if err != nil {
+		return nil, err
 	}
-	contend := func(s side) contender {
+	defer theirCluster.Close()
+	ours, theirs, floor := t.ourSite(), t.theirs(), t.floor()
+	if _, _, err := t.play(ctx, c, playbook{side: ours, host: localHost, guests: 1}); err != nil { // fills Python's caches
+		return nil, fmt.Errorf("%s: %w", ours.name, err)
+	}
+	_, theirTask, err := t.play(ctx, c, playbook{side: theirs, host: localHost, guests: 1})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", theirs.name, err)
+	}
+	checking := func(c *cluster, s side) contender {
 		return contender{s.name, func() (time.Duration, error) {
 			took, seen, err := t.play(ctx, c, playbook{side: s, host: localHost, guests: guests})
 			if err != nil {
@@ -51,11 +41,18 @@ func idleAsOneTask(ctx context.Context, t trial) ([]row, error) {
 			return took, seen.onlyRead(guests)
 		}}
 	}
-	our, their, err := t.againstOneRound(contend(ours), contend(theirs))
+	oneDebug := contender{floor.name, func() (time.Duration, error) {
+		took, _, err := t.play(ctx, c, playbook{side: floor, host: localHost, guests: 1})
+		return took, err
+	}}
+	every := max(1, len(theirTask)*guests/t.rounds)
+	their, times, err := theirCluster.inPauses(checking(theirCluster, theirs), every, checking(c, ours), oneDebug)
 	if err != nil {
 		return nil, err
 	}
-	return []row{faster(fmt.Sprintf("%d VMs with nothing to do, as one `site` task", guests), our, theirs.name, their, 100)}, nil
+	work := fmt.Sprintf("%d VMs with nothing to do, as one `site` task", guests)
+	our := times[0].mean()
+	return []row{faster(work, our, theirs.name, their, 100), within(work, "%.2f s", our, "one `debug` task", times[1].mean(), 0)}, nil
 }
 
 func createAsOneTask(ctx context.Context, t trial) ([]row, error) {
