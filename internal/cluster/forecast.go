@@ -25,9 +25,20 @@ type Prediction struct {
 	node string // "" if every node will have the file
 }
 
+// Outside is what a prediction knows of a guest's properties outside its config, such as its firewall.
+type Outside struct {
+	// Planned has the properties that a task names, by option. Each is of a type that only the code for that option knows.
+	Planned map[string]any
+	// Source gives the others to a clone that is not made yet. Snapshot is the source's that is copied, or "".
+	Source   *Found
+	Snapshot string
+}
+
 // PredictGuest says that a task will turn a guest, or nil, into another.
-func PredictGuest(before *Found, after Guest, config Config) *Prediction {
-	return &Prediction{before: before, after: newFound(after, config)}
+func PredictGuest(before *Found, after Guest, config Config, outside Outside) *Prediction {
+	p := &Prediction{before: before, after: newFound(after, config)}
+	p.after.Outside = outside
+	return p
 }
 
 // PredictSnapshot says that a task will take a snapshot of a guest.
@@ -70,7 +81,7 @@ func (s Search) prefers(g, namesake Guest) bool {
 // applyTo makes only the task's own changes to a guest, since tasks for different slots are previewed side by side.
 func (p Prediction) applyTo(g *Found) *Found {
 	if g == nil {
-		return &Found{Guest: p.after.Guest, Config: p.after.Config, isPredicted: true}
+		return &Found{Guest: p.after.Guest, Config: p.after.Config, Outside: p.after.Outside, isPredicted: true}
 	}
 	guest, config := g.Guest, g.Clone()
 	copyChanges(config.Current, p.before.Current, p.after.Current)
@@ -83,7 +94,10 @@ func (p Prediction) applyTo(g *Found) *Found {
 		guest.nodeNow, guest.Node = cmp.Or(guest.nodeNow, guest.Node), p.after.Node
 	}
 	predicted := newFound(guest, config)
-	predicted.isPredicted, predicted.reading = true, g.Reading()
+	predicted.isPredicted, predicted.reading, predicted.Outside = true, g.Reading(), g.Outside
+	if len(p.after.Outside.Planned) > 0 { // only the guest's own entry can name them
+		predicted.Outside.Planned = p.after.Outside.Planned
+	}
 	return predicted
 }
 
@@ -98,9 +112,12 @@ func copyChanges[V comparable](into, before, after map[string]V) {
 	}
 }
 
+// IsPredicted reports whether an earlier entry of a site has yet to make or change the guest, so that PVE's answers about it may not hold.
+func (f *Found) IsPredicted() bool { return f != nil && f.isPredicted }
+
 // Reading returns the guest as PVE has it now, without any prediction. It is nil for one that is not made yet, and for nil.
 func (f *Found) Reading() *Found {
-	if f != nil && f.isPredicted {
+	if f.IsPredicted() {
 		return f.reading
 	}
 	return f

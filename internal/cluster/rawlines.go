@@ -47,6 +47,15 @@ func (lines RawLines) Values(key string) []string {
 	return values
 }
 
+// With returns a copy in which a key has these values, after the other keys.
+func (lines RawLines) With(key string, values []string) RawLines {
+	out := slices.DeleteFunc(slices.Clone(lines), func(line RawLine) bool { return line.Key == key })
+	for _, value := range values {
+		out = append(out, RawLine{Key: key, Value: value})
+	}
+	return out
+}
+
 // RawLinesOf is the raw lines of a container that was read, or of one of its snapshots if that is not "".
 // They take a request of their own, since the one that tells what is pending leaves them out.
 func RawLinesOf(g *Found, snapshot string) Fact[RawLines] {

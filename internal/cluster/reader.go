@@ -46,6 +46,8 @@ func ParseRef(ref string) (name string, vmid int) {
 type Found struct {
 	Guest
 	Config
+	// Outside is empty unless a Forecast has made or changed the guest.
+	Outside Outside
 
 	isPredicted bool   // a Forecast has made or changed it
 	reading     *Found // what the prediction started from

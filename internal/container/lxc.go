@@ -67,10 +67,7 @@ func (rawLines) Plan(b *plan.Builder) {
 	if !b.Require("lxc", err) {
 		return
 	}
-	result := map[string]any{}
-	for _, key := range have.Keys() {
-		result[strings.TrimPrefix(key, rawPrefix)] = masked(have.Values(key))
-	}
+	after := have
 	var edits []cluster.RawEdit
 	var changes []idem.Change
 	wanted := wantedRawLines(b.Task)
@@ -79,13 +76,16 @@ func (rawLines) Plan(b *plan.Builder) {
 		if slices.Equal(have.Values(key), want) {
 			continue
 		}
-		if result[name] = masked(want); len(want) == 0 {
-			delete(result, name)
-		}
+		after = after.With(key, want)
 		checkRawKey(b, name, have.Values(key), want)
 		edits = append(edits, cluster.RawEdit{Key: key, Values: want, GoesFirst: goesFirst(name, want)})
 		changes = append(changes, rawChange(key, have.Values(key), want))
 	}
+	result := map[string]any{}
+	for _, key := range after.Keys() {
+		result[strings.TrimPrefix(key, rawPrefix)] = masked(after.Values(key))
+	}
+	b.Predict("lxc", after)
 	if b.Report("lxc", result); len(edits) > 0 {
 		b.EditRawLines(edits, changes)
 	}
@@ -93,12 +93,16 @@ func (rawLines) Plan(b *plan.Builder) {
 
 // rawLinesOf returns the raw lines that the container has, or that it will get from its source or its backup.
 func rawLinesOf(b *plan.Builder) (cluster.RawLines, error) {
-	switch g := b.Guest(); {
-	case g.Exists():
-		return cluster.RawLinesOf(g.Observed, "").Ask(b.Answers)
-	case g.CopiedFrom != nil:
-		return cluster.RawLinesOf(g.CopiedFrom, g.CopiedSnapshot).Ask(b.Answers)
-	case g.RestoredFrom != nil && b.IsRoot():
+	g := b.Guest()
+	for origin, snapshot := range g.Origins() {
+		if planned, ok := origin.Outside.Planned["lxc"].(cluster.RawLines); ok && snapshot == "" {
+			return planned, nil
+		}
+	}
+	if origin, snapshot := g.OriginInPVE(); origin != nil {
+		return cluster.RawLinesOf(origin, snapshot).Ask(b.Answers)
+	}
+	if g.RestoredFrom != nil && b.IsRoot() {
 		return g.RestoredFrom.RawLines, nil
 	}
 	return nil, nil

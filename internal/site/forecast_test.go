@@ -10,6 +10,7 @@ import (
 
 	"idem.pve/internal/site"
 	"idem.pve/tests/moduletest"
+	"idem.pve/tests/pvesim"
 )
 
 // outline is what a reviewer reads of the outcomes: each step with the options that it changes, and the warnings.
@@ -30,6 +31,7 @@ func TestAPlanBuildsOnWhatEarlierEntriesWillMake(t *testing.T) {
 	const (
 		template = "vm: {name: base, node: pve1, cores: 2, memory: 1G, template: true, disks: {scsi0: 'local-lvm:2'}, " +
 			"networks: {net0: {bridge: vmbr0}}, cloud_init: {user: admin, storage: local-lvm}}"
+		ssh          = "{type: in, action: ACCEPT, macro: SSH}"
 		newContainer = "ostemplate: '" + moduletest.OSTemplate + "', rootfs: {storage: local-lvm, size: 1G}"
 	)
 	t.Setenv("IDEM_PVE_CACHE_DIR", t.TempDir())
@@ -53,6 +55,34 @@ func TestAPlanBuildsOnWhatEarlierEntriesWillMake(t *testing.T) {
 			"vm: {name: old, disks: {scsi0: 'local-lvm:1'}}", snapshotEntry, "vm: {name: new, clone: {source: old, snapname: base}}"}},
 		"a clone with raw lines of a new snapshot": {given: []string{"container: {name: old, lxc: {kmsg: 0}, " + newContainer + "}"}, entries: []string{
 			snapshotEntry, "container: {name: new, clone: {source: old, snapname: base}, lxc: {kmsg: 0}}"}},
+		"a clone of a new container with raw lines": {entries: []string{
+			"container: {name: base, template: true, lxc: {kmsg: 0, environment: [A=1]}, " + newContainer + "}",
+			"container: {name: web, clone: base, lxc: {kmsg: 0, environment: [A=1, B=2]}}"}},
+		"a clone of a container that loses a raw line": {given: []string{"container: {name: old, lxc: {kmsg: 0}, " + newContainer + "}"}, entries: []string{
+			"container: {name: old, lxc: {kmsg: []}}", "container: {name: new, clone: old, lxc: {kmsg: 0}}"}},
+		"a clone of an earlier snapshot of that container": {given: []string{"container: {name: old, lxc: {kmsg: 0}, " + newContainer + "}", snapshotEntry}, entries: []string{
+			"container: {name: old, lxc: {kmsg: []}}", "container: {name: new, clone: {source: old, snapname: base}, lxc: {kmsg: 0}}"}},
+		"a clone of a clone with raw lines": {given: []string{"container: {name: old, lxc: {kmsg: 0}, " + newContainer + "}"}, entries: []string{
+			"container: {name: copy, clone: old}", "container: {name: new, clone: copy, lxc: {kmsg: 0}}"}},
+		"clones of a new template with a firewall": {entries: []string{
+			"vm: {name: base, template: true, firewall: {policy_in: REJECT, aliases: {db: 192.0.2.5}, ipsets: {admins: [192.0.2.1]}, rules: [" + ssh + "]}}",
+			"vm: {name: web, clone: base, firewall: {policy_in: REJECT, ipsets: {admins: [192.0.2.2]}, rules: [" + ssh + ", {type: out, action: DROP, dest: db}]}}",
+			"vm: {name: same, clone: base, firewall: {ipsets: {admins: [192.0.2.1]}, rules: [" + ssh + "]}}"}},
+		"a clone of a guest whose firewall changes": {given: []string{old}, entries: []string{
+			"vm: {name: old, firewall: {rules: [" + ssh + "]}}", "vm: {name: new, clone: old, firewall: {rules: []}}"}},
+		"a clone of a clone with a firewall": {given: []string{"vm: {name: old, firewall: {rules: [" + ssh + "]}}"}, entries: []string{
+			"vm: {name: copy, clone: old}", "vm: {name: new, clone: copy, firewall: {rules: [" + ssh + "]}}"}},
+		"clones of a new template with a password": {entries: []string{
+			"vm: {name: base, template: true, cloud_init: {storage: local-lvm, password: secret}}",
+			"vm: {name: same, clone: base, cloud_init: {password: secret}}", "vm: {name: other, clone: base, cloud_init: {password: different}}"}},
+		"a clone of a clone with a password": {given: []string{"vm: {name: old, cloud_init: {storage: local-lvm, password: secret}}"}, entries: []string{
+			"vm: {name: copy, clone: old}", "vm: {name: new, clone: copy, cloud_init: {password: secret}}"}},
+		"a linked clone of a guest that becomes a template": {given: []string{old}, entries: []string{"vm: {name: old, template: true}", "vm: {name: new, clone: old}"}},
+		"a clone of a snapshot that is possible only after a move": {given: []string{"vm: {name: old, disks: {scsi0: {storage: nfs, size: 1G, format: raw}}}"}, entries: []string{
+			"vm: {name: old, disks: {scsi0: {storage: local-lvm}}}", snapshotEntry, "vm: {name: new, clone: {source: old, snapname: base}}"}},
+		"a backup and a snapshot of a new guest": {entries: []string{old, backupEntry, snapshotEntry}},
+		"a disk of a new guest under HA": {entries: []string{"vm: {name: web, ha: {}, state: started}",
+			"disk: {guest: web, slot: sata0, storage: nfs, size: 1G, allow: [restart]}"}},
 		"a disk of a new guest": {entries: []string{
 			"vm: {name: web, disks: {scsi0: 'local-lvm:1'}, state: started}", "disk: {guest: web, slot: scsi1, storage: nfs, size: 1G}", "disk: {guest: web, slot: sata0, storage: nfs, size: 1G}"}},
 		"a disk of a guest that migrates": {nodes: 2, given: []string{"vm: {name: old, node: pve1, disks: {scsi0: 'nfs:1', scsi1: 'nfs:1'}}"},
@@ -71,6 +101,9 @@ func TestAPlanBuildsOnWhatEarlierEntriesWillMake(t *testing.T) {
 			require.NoError(t, err)
 			plans, err := loaded.Plan(t.Context(), site.Options{Parallel: site.DefaultParallel})
 			require.NoError(t, err)
+			for _, request := range c.Requests() {
+				assert.NotContains(t, request.Path, "/0/", "PVE was asked about a guest that is not made yet")
+			}
 			applied, failures := converge(c, s.entries)
 			require.Empty(t, failures)
 			assert.Equal(t, outline(applied), outline(plans))
@@ -86,5 +119,29 @@ func TestWhatANewTemplateRulesOutIsRefusedFirst(t *testing.T) {
 			entries: []string{"vm: {name: base, template: true, disks: {scsi0: 'local-lvm:2'}}", "vm: {name: web, clone: base, disks: {scsi0: {size: 1G}}}"},
 			refused: "cannot shrink",
 		},
+		"a snapshot of a raw file, in a guest that changes otherwise": {
+			given:   []string{"vm: {name: old, disks: {scsi0: {storage: nfs, size: 1G, format: raw}}}"},
+			entries: []string{"vm: {name: old, cores: 2}", snapshotEntry}, refused: "can have no snapshot",
+		},
 	})
+}
+
+func TestALinkedCloneOfANewTemplateIsRefusedFirstOnlyWherePVEWouldFail(t *testing.T) {
+	const linked = "vm: {name: web, clone: base}"
+	for _, storageType := range pvesim.StorageTypes() {
+		for _, disks := range []string{"scsi0: 'local-lvm:1'", "scsi0: 'nfs:1', scsi1: 'local-lvm:1'"} {
+			t.Run(storageType+" "+disks, func(t *testing.T) {
+				t.Parallel()
+				template := "vm: {name: base, vmid: 900, template: true, disks: {" + disks + "}}"
+				byHand := moduletest.New(t, pvesim.Options{Storage: storageType})
+				byHand.Converge(moduletest.Parse(template))
+				isPossible := !byHand.Run(moduletest.Parse(linked), false).Failed()
+
+				c := moduletest.New(t, pvesim.Options{Storage: storageType})
+				_, failures := converge(c, []string{template, linked})
+				assert.Equal(t, isPossible, failures == "", failures)
+				assert.Equal(t, isPossible, len(c.Writes()) > 0)
+			})
+		}
+	}
 }

@@ -99,7 +99,7 @@ func (p *planner) checkTake(b *plan.Builder) {
 	}
 	if g.IsTemplate() {
 		b.Refuse("guest", "%s is a template, which never changes and can have no snapshot", g.Guest)
-	} else if g.Observed == g.Observed.Reading() { // PVE cannot tell of volumes that an earlier entry of a site has yet to make or move
+	} else if !g.AwaitsVolumes() {
 		checkVolumes(b)
 	}
 }

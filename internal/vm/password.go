@@ -1,7 +1,6 @@
 package vm
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"regexp"
@@ -121,8 +120,11 @@ func reviewPassword(r plan.Review) {
 
 // storedPassword reads the password from the user data that PVE generates, the one place that shows it. "" means unreadable.
 func storedPassword(g *model.State) (string, error) {
-	path := cmp.Or(g.CopiedFrom, g.Observed).Path("cloudinit", "dump")
-	dump, err := cluster.Reply[string](cluster.Activity, path, pve.Params{"type": "user"}).Ask(g.Answers)
+	origin, _ := g.OriginInPVE()
+	if origin == nil {
+		return "", nil
+	}
+	dump, err := cluster.Reply[string](cluster.Activity, origin.Path("cloudinit", "dump"), pve.Params{"type": "user"}).Ask(g.Answers)
 	for line := range strings.Lines(dump) {
 		if stored, ok := strings.CutPrefix(strings.TrimSuffix(line, "\n"), "password: "); ok && stored != pveMask {
 			stored, _ = cluster.Decode(passwordKey, stored)

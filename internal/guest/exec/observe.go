@@ -81,7 +81,7 @@ func (o *Observation) configMayBeStale() bool { return !o.Answers.Empty() }
 // mustReread reports whether the last observation may show a state that the guest was never in.
 func (r *run) mustReread(ctx context.Context) bool {
 	o, g := r.observation, r.observation.Found.Guest
-	if o.Found != o.Found.Reading() { // PVE knows nothing of a prediction
+	if o.Found.IsPredicted() { // PVE knows nothing of a prediction
 		return false
 	}
 	if o.Err != nil && o.configMayBeStale() {

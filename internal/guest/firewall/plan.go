@@ -49,6 +49,7 @@ func (Aspect) Plan(b *plan.Builder) {
 	if len(b.Planned()) == steps { // a step may mend a rule
 		p.warnOfSkippedRules()
 	}
+	b.Predict("firewall", p.state)
 	b.Report("firewall", p.values())
 }
 

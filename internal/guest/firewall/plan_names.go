@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -30,7 +31,7 @@ func (p *planner) planAliases() {
 			call = p.call(http.MethodPut, withComment(pve.Params{"cidr": address, "digest": p.aliasesDigest}, old.comment), "aliases", old.name)
 		}
 		p.add(path, model.Op{Summary: "set the alias " + name, Changes: []idem.Change{aliasRow.Change(path, old.address, address)}, Calls: []pve.Call{call}})
-		p.aliases[name] = alias{address: address}
+		p.aliases[name] = alias{name: cmp.Or(old.name, name), address: address}
 	}
 }
 

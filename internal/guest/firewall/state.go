@@ -3,6 +3,8 @@ package firewall
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 
 	"idem.pve/internal/cluster"
@@ -50,10 +52,24 @@ func emptyState() *state {
 	return &state{options: map[string]string{}, aliases: map[string]alias{}, sets: map[string][]entry{}}
 }
 
+func (s *state) clone() *state {
+	out := *s
+	out.options, out.aliases, out.sets, out.rules = maps.Clone(s.options), maps.Clone(s.aliases), map[string][]entry{}, slices.Clone(s.rules)
+	for name, entries := range s.sets {
+		out.sets[name] = slices.Clone(entries)
+	}
+	return &out
+}
+
 // stateOf returns the firewall that a guest has, or that it will have when it is made.
 func stateOf(g *model.State) (*state, error) {
 	if g.Assumed {
 		return emptyState(), nil
+	}
+	for origin := range g.Origins() {
+		if planned, ok := origin.Outside.Planned["firewall"].(*state); ok {
+			return planned.clone(), nil
+		}
 	}
 	s, err := read(g.Answers, owner(g))
 	if pve.KindOf(err) == pve.Denied && owner(g) == g.Guest && !g.Exists() { // the login will get its privileges through a pool
@@ -65,8 +81,8 @@ func stateOf(g *model.State) (*state, error) {
 // owner returns the guest to read the firewall from. A clone gets that of its source, and any other new guest
 // what may have been left for its VMID.
 func owner(g *model.State) cluster.Guest {
-	if found := cmp.Or(g.Observed, g.CopiedFrom); found != nil {
-		return found.Guest
+	if origin, _ := g.OriginInPVE(); origin != nil {
+		return origin.Guest
 	}
 	return g.Guest
 }

@@ -49,6 +49,10 @@ type IdentifyingAspect interface {
 // Report sets the result of a ReportingAspect, to what the guest has after the plan's steps.
 func (b *Builder) Report(option string, value any) { b.results[option] = value }
 
+// Predict records a property that a clone inherits, as it is after the plan's steps. A site's later entries find it among
+// their guest's Origins, and must not change it.
+func (b *Builder) Predict(option string, value any) { b.outside[option] = value }
+
 func (b *Builder) planBeforePower() {
 	for _, aspect := range b.in.Rules.Aspects {
 		if aspect, ok := aspect.(PowerAspect); ok {

@@ -6,6 +6,7 @@ import (
 
 	"idem.pve/internal/cluster"
 	"idem.pve/internal/guest/model"
+	"idem.pve/internal/volume"
 	"idem.pve/pkg/pve"
 )
 
@@ -40,18 +41,30 @@ func (b *Builder) checkStoragesCanClone(source *model.State, full bool) {
 	switch storages := strings.Join(storagesOf(g), ", "); {
 	case full:
 		// PVE copies a container's files, which it can from any snapshot.
-		if b.Task.Clone.Has("snapname") && g.Type == cluster.QEMU && b.lacksFeature(source, "copy") {
+		if b.Task.Clone.Has("snapname") && g.Type == cluster.QEMU && !source.AwaitsVolumes() && b.lacksFeature(source, "copy") {
 			b.Refuse("clone.snapname", "%s has volumes on [%s], and PVE cannot copy the snapshot of one of them; leave out `snapname`", source.Guest, storages)
 		}
-	case !b.lacksFeature(source, "clone"):
+	case b.canLinkTo(source):
 	case !source.IsTemplate():
 		b.Missing("clone.full", "%s is no template, so it has no linked clones; say `full: true`", source.Guest)
 	case hasLoneTPMState(g):
-	case slices.ContainsFunc(g.Slots(), b.isUnconverted):
+	case !source.AwaitsVolumes() && slices.ContainsFunc(g.Slots(), b.isUnconverted):
 		b.Missing("clone.full", "%s has a disk that is no base volume yet; give it `template: true`, which converts that, or say `full: true`", source.Guest)
 	default:
 		b.Refuse("clone.full", "%s has volumes on [%s], and PVE makes no linked clone of one of them; say `full: true`", source.Guest, storages)
 	}
+}
+
+// canLinkTo reports whether the source's volumes allow a linked clone. For those that are yet to be made, their storage's type must tell.
+func (b *Builder) canLinkTo(source *model.State) bool {
+	if !source.AwaitsVolumes() {
+		return !b.lacksFeature(source, "clone")
+	}
+	return !slices.ContainsFunc(source.Slots(), func(slot string) bool {
+		v := source.VolumeIn(slot)
+		needsBase := isConvertible(slot, v) && !v.ID.IsCloudInit() && slot != "tpmstate0" && !v.ID.IsBase()
+		return needsBase && (!source.IsTemplate() || volume.LacksBases(b.storage(v.Storage()).Type))
+	})
 }
 
 // lacksFeature reports whether PVE says that not every volume of the source, or of the snapshot to clone, has a feature.
