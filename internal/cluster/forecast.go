@@ -90,6 +90,9 @@ func (p Prediction) applyTo(g *Found) *Found {
 	if p.after.Status != p.before.Status {
 		guest.Status = p.after.Status
 	}
+	if p.after.HA != p.before.HA || p.after.HAError != p.before.HAError {
+		guest.HA, guest.HAError = p.after.HA, p.after.HAError
+	}
 	if p.after.Node != p.before.Node {
 		guest.nodeNow, guest.Node = cmp.Or(guest.nodeNow, guest.Node), p.after.Node
 	}

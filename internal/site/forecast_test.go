@@ -80,6 +80,8 @@ func TestAPlanBuildsOnWhatEarlierEntriesWillMake(t *testing.T) {
 		"a linked clone of a guest that becomes a template": {given: []string{old}, entries: []string{"vm: {name: old, template: true}", "vm: {name: new, clone: old}"}},
 		"a clone of a snapshot that is possible only after a move": {given: []string{"vm: {name: old, disks: {scsi0: {storage: nfs, size: 1G, format: raw}}}"}, entries: []string{
 			"vm: {name: old, disks: {scsi0: {storage: local-lvm}}}", snapshotEntry, "vm: {name: new, clone: {source: old, snapname: base}}"}},
+		"a backup that stops a guest which leaves HA": {given: []string{"vm: {name: old, ha: {}, state: started}"}, entries: []string{
+			"vm: {name: old, ha: false}", "backup: {guest: old, storage: local, notes: base, mode: stop}"}},
 		"a backup and a snapshot of a new guest": {entries: []string{old, backupEntry, snapshotEntry}},
 		"a disk of a new guest under HA": {entries: []string{"vm: {name: web, ha: {}, state: started}",
 			"disk: {guest: web, slot: sata0, storage: nfs, size: 1G, allow: [restart]}"}},
@@ -113,11 +115,19 @@ func TestAPlanBuildsOnWhatEarlierEntriesWillMake(t *testing.T) {
 	}
 }
 
-func TestWhatANewTemplateRulesOutIsRefusedFirst(t *testing.T) {
+func TestWhatAnEarlierEntryRulesOutIsRefusedFirst(t *testing.T) {
 	tell(t, map[string]story{
 		"a smaller disk": {
 			entries: []string{"vm: {name: base, template: true, disks: {scsi0: 'local-lvm:2'}}", "vm: {name: web, clone: base, disks: {scsi0: {size: 1G}}}"},
 			refused: "cannot shrink",
+		},
+		"a backup that stops a guest which joins HA": {
+			given:   []string{"vm: {name: old, state: started}"},
+			entries: []string{"vm: {name: old, ha: {}}", "backup: {guest: old, storage: local, notes: base, mode: stop}"}, refused: "as HA manages it",
+		},
+		"a volume that its lender makes on another node": {
+			nodes: 2, refused: "is local to pve2",
+			entries: []string{"vm: {name: old, node: pve2, disks: {scsi0: 'local-lvm:1'}}", "vm: {name: new, node: pve1, disks: {scsi0: {from: {guest: old, slot: scsi0}}}}"},
 		},
 		"a snapshot of a raw file, in a guest that changes otherwise": {
 			given:   []string{"vm: {name: old, disks: {scsi0: {storage: nfs, size: 1G, format: raw}}}"},

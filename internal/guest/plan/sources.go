@@ -28,8 +28,6 @@ func (b *Builder) volumeToAttach(w volume.Want) pve.VolumeID {
 			b.Missing(w.At("from"), "there is no guest %s with a volume in %s; create that first", w.From.Guest, w.From.Slot)
 		}
 		return option.Unknown
-	case v.IsFuture(): // an earlier entry of the site makes it
-		return option.Unknown
 	case v.Props["media"] == "cdrom":
 		b.Refuse(w.At("from"), "%s of %s is a CD drive; give its medium as `cdrom`", w.From.Slot, lender.Guest)
 	case lender.Node != node && node != "":
@@ -37,6 +35,9 @@ func (b *Builder) volumeToAttach(w volume.Want) pve.VolumeID {
 			b.Refuse(w.At("from"), "%s is local to %s, and this guest is on %s; put both guests on one node, or the volume on shared storage",
 				v.ID, lender.Node, node)
 		}
+	}
+	if v.IsFuture() { // an earlier entry of the site makes it
+		return option.Unknown
 	}
 	return v.ID
 }
