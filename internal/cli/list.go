@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -46,6 +47,9 @@ func (a *app) list(ctx context.Context, flags filters, arguments []string) int {
 	chosen, err := flags.decode()
 	if err != nil {
 		return a.fail(err)
+	}
+	if slices.ContainsFunc(arguments, func(argument string) bool { return !strings.Contains(argument, "=") }) {
+		return a.fail(errors.New("list takes no guest's name; choose guests with --tag, --pool or --node, and give the connection as key=value"))
 	}
 	if exporters := a.exporters(); len(exporters) == 1 { // pve-vm lists VMs
 		chosen["type"] = exporters[0].Name

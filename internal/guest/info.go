@@ -22,6 +22,10 @@ func (k *Kind) ConfigOf(found *cluster.Found) map[string]any {
 		switch path, row := k.Locate(key); {
 		case k.IsSlot(key):
 			put(config, path, addVolume(k.Entry(key, value), g, key))
+			if v := g.InEffect(key); v.ID.IsCloudInit() {
+				put(config, "cloud_init.storage", v.Storage())
+				put(config, "cloud_init.slot", key)
+			}
 		case !k.CanWrite(key):
 		case row.Secret:
 			put(config, path, option.Mask)

@@ -96,3 +96,18 @@ func TestTheInventoryTakesItsConnectionFromItsFile(t *testing.T) {
 		assert.Contains(t, run(t, ansible, "ansible-doc", "-t", "inventory", "idem.pve.inventory").Output, "api_token_secret")
 	})
 }
+
+func TestTheInventoryWarnsOfNamesakesInTwoFiles(t *testing.T) {
+	t.Parallel()
+	onCores(t, oldest, func(t *testing.T, core string) {
+		c := moduletest.New(t, pvesim.Options{})
+		c.Do("POST", "/nodes/pve1/qemu", "vmid=100", "name=web", "tags=eu;prod")
+		c.Do("POST", "/nodes/pve1/qemu", "vmid=101", "name=web", "tags=us")
+		ansible := loggedIn(t, core, c)
+		source := func(tag string) string {
+			return writeFile(t, filepath.Join(ansible.Dir, tag+".yml"), "plugin: idem.pve.inventory\nfilters: {tags: "+tag+"}\n")
+		}
+		assert.Contains(t, run(t, ansible, "ansible-inventory", "-i", source("eu"), "-i", source("us"), "--graph").Output, "web: two inventory files")
+		assert.NotContains(t, run(t, ansible, "ansible-inventory", "-i", source("eu"), "-i", source("prod"), "--graph").Output, "WARNING", "it is one guest")
+	})
+}

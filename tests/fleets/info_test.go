@@ -72,6 +72,7 @@ func TestTheConfigIsWhatIsInEffectByOurNames(t *testing.T) {
 	for path, want := range map[string]any{
 		"ostype": "l26", "cores": nil, "agent.enabled": true, "networks.net0.tag": 20.0, "cloud_init.ipconfig.net0.ip": "192.0.2.11/24",
 		"disks.scsi0.volume": "local-lvm:vm-100-disk-0", "disks.scsi0.size": "2G", "disks.scsi0.discard": "on", "meta": nil, "extra": nil,
+		"cloud_init.storage": "local-lvm", "cloud_init.slot": "ide2",
 	} {
 		assert.Equal(t, want, guests[0].At("config."+path), path)
 	}

@@ -49,6 +49,7 @@ from ..plugin_utils import program
 from ..plugin_utils.program import Values
 
 EXPRESSIONS = ("compose", "groups", "keyed_groups")
+IDENTITY = ("pve_vmid", "pve_node")
 # The program gets every other key of the file, and so reports a misspelt one.
 ANSIBLE_OPTIONS = {
     *EXPRESSIONS,
@@ -89,6 +90,12 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
 
     def _add(self, host: Values) -> None:
         name = self.inventory.add_host(host["name"])
+        earlier = self.inventory.get_host(name).vars
+        if any(earlier.get(key, host["vars"][key]) != host["vars"][key] for key in IDENTITY):
+            self.display.warning(
+                f"{name}: two inventory files each have a different guest of this name, and Ansible takes them "
+                "for one host; give each file a run of its own, or rename a guest"
+            )
         for group in host["groups"]:
             self.inventory.add_child(self.inventory.add_group(group), name)
         # Before 2.19, Ansible evaluates a template in any text that is not marked, and a guest's owner writes these.
