@@ -25,18 +25,21 @@ func TestShortContendersRunBetweenTheRequestsOfALongOne(t *testing.T) {
 	c, err := trial{}.newCluster(0, 0)
 	require.NoError(t, err)
 	defer c.Close()
-	var order string
+	var order []byte
 	long := contender{"long", func() (time.Duration, error) {
 		for range 5 {
-			order += "."
+			order = append(order, '.')
 			c.beforeReply()
 		}
 		return time.Hour, nil
 	}}
-	short := contender{"short", func() (time.Duration, error) { order += "s"; return time.Duration(len(order)) * time.Second, nil }}
+	short := contender{"short", func() (time.Duration, error) {
+		order = append(order, 's')
+		return time.Duration(len(order)) * time.Second, nil
+	}}
 	longTime, shortTimes, err := c.inPauses(long, 2, short)
 	require.NoError(t, err)
-	assert.Equal(t, "..s..s.", order)
+	assert.Equal(t, "..s..s.", string(order))
 	assert.Equal(t, []series{{3, 6}}, shortTimes)
 	assert.Equal(t, series{4.5}, shortTimes[0].mean())
 	assert.Less(t, longTime[0], time.Hour.Seconds(), "the pauses counted")
