@@ -29,7 +29,7 @@ type Prediction struct {
 type Outside struct {
 	// Planned has the properties that a task names, by option. Each is of a type that only the code for that option knows.
 	Planned map[string]any
-	// Source gives the others to a clone that is not made yet. Snapshot is the source's that is copied, or "".
+	// Source is the guest from which a clone that is not made yet inherits what Planned lacks. Snapshot is the one that it copies, or "".
 	Source   *Found
 	Snapshot string
 }
@@ -98,7 +98,7 @@ func (p Prediction) applyTo(g *Found) *Found {
 	}
 	predicted := newFound(guest, config)
 	predicted.isPredicted, predicted.reading, predicted.Outside = true, g.Reading(), g.Outside
-	if len(p.after.Outside.Planned) > 0 { // only the guest's own entry can name them
+	if len(p.after.Outside.Planned) > 0 { // a disk entry plans none, and must not undo those of the guest's entry
 		predicted.Outside.Planned = p.after.Outside.Planned
 	}
 	return predicted

@@ -88,5 +88,5 @@ func (t *boundTask) prediction(o *exec.Observation) *cluster.Prediction {
 	if o.Found == nil {
 		guest.VMID = t.VMID // only the apply knows a VMID that the task does not give
 	}
-	return cluster.PredictGuest(o.Found, guest, g.Config, cluster.Outside{Planned: o.Outside, Source: g.CopiedFrom, Snapshot: g.CopiedSnapshot})
+	return cluster.PredictGuest(o.Found, guest, g.Config, cluster.Outside{Planned: o.Predicted, Source: g.CopiedFrom, Snapshot: g.CopiedSnapshot})
 }

@@ -22,7 +22,8 @@ import (
 type story struct {
 	nodes   int
 	root    bool
-	given   []string // tasks
+	given   []string   // tasks
+	byHand  [][]string // requests after those tasks: method, path and parameters
 	entries []string
 
 	writes  []string          // the start of each write, in order
@@ -50,13 +51,16 @@ const (
 
 func (s story) cluster(t *testing.T) *moduletest.Cluster {
 	c := moduletest.New(t, pvesim.Options{Nodes: max(s.nodes, 1)})
+	if s.root {
+		c = c.AsRoot()
+	}
 	for _, task := range s.given {
 		c.Converge(moduletest.Parse(task))
 	}
-	c.SendStatistics()
-	if s.root {
-		return c.AsRoot()
+	for _, request := range s.byHand {
+		c.Do(request[0], request[1], request[2:]...)
 	}
+	c.SendStatistics()
 	return c
 }
 

@@ -82,6 +82,15 @@ func TestAPlanBuildsOnWhatEarlierEntriesWillMake(t *testing.T) {
 			"vm: {name: old, disks: {scsi0: {storage: local-lvm}}}", snapshotEntry, "vm: {name: new, clone: {source: old, snapname: base}}"}},
 		"a backup that stops a guest which leaves HA": {given: []string{"vm: {name: old, ha: {}, state: started}"}, entries: []string{
 			"vm: {name: old, ha: false}", "backup: {guest: old, storage: local, notes: base, mode: stop}"}},
+		"a clone of a guest whose skipped rule is mended": {
+			given:   []string{"vm: {name: old, vmid: 101, firewall: {aliases: {db: 192.0.2.5}, rules: [{type: out, action: DROP, dest: db}]}}"},
+			byHand:  [][]string{{"DELETE", "/nodes/pve1/qemu/101/firewall/aliases/db"}},
+			entries: []string{"vm: {name: old, firewall: {aliases: {db: 192.0.2.5}}}", "vm: {name: new, clone: old, firewall: {aliases: {db: 192.0.2.5}}}"}},
+		"a snapshot that the end of a bind mount allows": {root: true,
+			given:   []string{"container: {name: old, vmid: 101, state: started, mounts: {mp0: {volume: /srv, path: /a}}, " + newContainer + "}"},
+			byHand:  [][]string{{"PUT", "/nodes/pve1/lxc/101/config", "mp0=local-lvm:1,mp=/a"}},
+			entries: []string{"container: {name: old, state: stopped}", snapshotEntry}},
+		"a linked clone of a new snapshot":       {entries: []string{old, snapshotEntry, "vm: {name: new, clone: {source: old, snapname: base, full: false}}"}},
 		"a backup and a snapshot of a new guest": {entries: []string{old, backupEntry, snapshotEntry}},
 		"a disk of a new guest under HA": {entries: []string{"vm: {name: web, ha: {}, state: started}",
 			"disk: {guest: web, slot: sata0, storage: nfs, size: 1G, allow: [restart]}"}},
@@ -131,26 +140,37 @@ func TestWhatAnEarlierEntryRulesOutIsRefusedFirst(t *testing.T) {
 		},
 		"a snapshot of a raw file, in a guest that changes otherwise": {
 			given:   []string{"vm: {name: old, disks: {scsi0: {storage: nfs, size: 1G, format: raw}}}"},
-			entries: []string{"vm: {name: old, cores: 2}", snapshotEntry}, refused: "can have no snapshot",
+			entries: []string{"vm: {name: old, cores: 2, disks: {scsi1: 'local-lvm:1'}}", snapshotEntry}, refused: "can have no snapshot",
+		},
+		"an alias that would make an inherited rule mix IP versions": {
+			entries: []string{
+				"vm: {name: old, firewall: {aliases: {aa: 192.0.2.5, bb: 192.0.2.6}, rules: [{type: out, action: DROP, source: aa, dest: bb}]}}",
+				"vm: {name: new, clone: old, firewall: {aliases: {aa: '2001:db8::1'}}}"},
+			refused: "mix IPv4 and IPv6",
 		},
 	})
 }
 
-func TestALinkedCloneOfANewTemplateIsRefusedFirstOnlyWherePVEWouldFail(t *testing.T) {
-	const linked = "vm: {name: web, clone: base}"
+func TestAPlanObjectsToALinkedCloneOfANewGuestOnlyWherePVEWouldFail(t *testing.T) {
+	const linked = "vm: {name: new, clone: {source: old, full: false}}"
 	for _, storageType := range pvesim.StorageTypes() {
-		for _, disks := range []string{"scsi0: 'local-lvm:1'", "scsi0: 'nfs:1', scsi1: 'local-lvm:1'"} {
-			t.Run(storageType+" "+disks, func(t *testing.T) {
+		for name, entries := range map[string][]string{
+			"a template":                 {"vm: {name: old, template: true, disks: {scsi0: 'local-lvm:1'}}", linked},
+			"a template on two storages": {"vm: {name: old, template: true, disks: {scsi0: 'nfs:1', scsi1: 'local-lvm:1'}}", linked},
+			"no template":                {old, linked},
+		} {
+			t.Run(name+" on "+storageType, func(t *testing.T) {
 				t.Parallel()
-				template := "vm: {name: base, vmid: 900, template: true, disks: {" + disks + "}}"
-				byHand := moduletest.New(t, pvesim.Options{Storage: storageType})
-				byHand.Converge(moduletest.Parse(template))
-				isPossible := !byHand.Run(moduletest.Parse(linked), false).Failed()
+				oneByOne := moduletest.New(t, pvesim.Options{Storage: storageType})
+				oneByOne.Converge(moduletest.Parse(entries[0]))
+				fails := oneByOne.Run(moduletest.Parse(linked), false).Failed()
 
-				c := moduletest.New(t, pvesim.Options{Storage: storageType})
-				_, failures := converge(c, []string{template, linked})
-				assert.Equal(t, isPossible, failures == "", failures)
-				assert.Equal(t, isPossible, len(c.Writes()) > 0)
+				loaded, err := load(moduletest.New(t, pvesim.Options{Storage: storageType}), entries)
+				require.NoError(t, err)
+				plans, err := loaded.Plan(t.Context(), site.Options{Parallel: 1})
+				require.NoError(t, err)
+				objection := plans[1].Failure + strings.Join(plans[1].Warnings, "")
+				assert.Equal(t, fails, objection != "", objection)
 			})
 		}
 	}

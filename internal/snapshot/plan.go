@@ -99,7 +99,7 @@ func (p *planner) checkTake(b *plan.Builder) {
 	}
 	if g.IsTemplate() {
 		b.Refuse("guest", "%s is a template, which never changes and can have no snapshot", g.Guest)
-	} else if !g.AwaitsVolumes() {
+	} else if g.KeepsItsVolumes() {
 		checkVolumes(b)
 	}
 }

@@ -27,6 +27,12 @@ func HasBases(storageType string) bool { return slices.Contains(typesOfBases, st
 // LacksBases reports whether a type of storage is known to have no base volumes: thick LVM, and LINSTOR's plugin.
 func LacksBases(storageType string) bool { return storageType == "lvm" || storageType == "drbd" }
 
+// LacksLinkedClones reports whether a type of storage is known to make no linked clone of a template's volume, or of another guest's.
+// Only btrfs needs no base for one.
+func LacksLinkedClones(storageType string, ofTemplate bool) bool {
+	return LacksBases(storageType) || !ofTemplate && HasBases(storageType) && storageType != "btrfs"
+}
+
 // NeedsSize reports whether a type of storage is known to have no container volumes without a limit.
 func NeedsSize(storageType string) bool { return slices.Contains(rawTypes, storageType) }
 

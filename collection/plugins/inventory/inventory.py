@@ -93,8 +93,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
         earlier = self.inventory.get_host(name).vars
         if any(earlier.get(key, host["vars"][key]) != host["vars"][key] for key in IDENTITY):
             self.display.warning(
-                f"{name}: two inventory files each have a different guest of this name, and Ansible takes them "
-                "for one host; give each file a run of its own, or rename a guest"
+                f"{name}: two inventory files give this host a different VMID or node, and Ansible merges them; "
+                "if these are two guests, give each file a run of its own"
             )
         for group in host["groups"]:
             self.inventory.add_child(self.inventory.add_group(group), name)

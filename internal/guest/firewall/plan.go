@@ -46,9 +46,12 @@ func (Aspect) Plan(b *plan.Builder) {
 	p.planOptions()
 
 	p.warnIfPowerless()
-	if len(b.Planned()) == steps { // a step may mend a rule
-		p.warnOfSkippedRules()
+	if len(b.Planned()) > steps { // a step may mend a rule
+		for i := range p.rules {
+			p.rules[i].errors = ""
+		}
 	}
+	p.warnOfSkippedRules()
 	b.Predict("firewall", p.state)
 	b.Report("firewall", p.values())
 }

@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -152,7 +153,7 @@ func (p *planner) checkVersionChange(path, name, address string) {
 			case ref.isSet:
 				return 0
 			}
-			return r.ipVersion
+			return cmp.Or(r.ipVersion, p.versionOf(ref)) // PVE has not told the version of a rule that is only planned
 		})
 		if r.uses(changed) && isMixed {
 			p.Refuse(path, "would make the rule `%s` mix IPv4 and IPv6, and PVE would drop it; use an alias of another name", r)

@@ -8,9 +8,9 @@ import (
 	"idem.pve/internal/cluster"
 )
 
-// Origins yields the guests from which this one has what its config does not show, such as its firewall. The first is the guest
-// itself, or its source if it is a clone that is not made yet. In a site's preview the source may be such a clone too, and its own source follows.
-// Each comes with its snapshot that is copied, or "".
+// Origins yields the guests to look in for a property that a clone inherits and the config does not show, such as the firewall.
+// A guest that exists is its own origin. A clone that is not made yet has its source and, if that is not made either, the source's
+// source, and so on. Each comes with the name of the snapshot that is cloned, or "".
 func (s *State) Origins() iter.Seq2[*cluster.Found, string] {
 	return func(yield func(*cluster.Found, string) bool) {
 		found, snapshot := cmp.Or(s.Observed, s.CopiedFrom), s.CopiedSnapshot
@@ -30,14 +30,11 @@ func (s *State) OriginInPVE() (origin *cluster.Found, snapshot string) {
 	return nil, ""
 }
 
-// AwaitsVolumes reports whether an earlier entry of a site has yet to make, move, convert or remove one of the guest's volumes.
-// Then PVE's answer to what its volumes allow does not hold.
-func (s *State) AwaitsVolumes() bool {
-	if !s.Observed.IsPredicted() {
-		return false
-	}
+// KeepsItsVolumes reports whether PVE has the guest, and no earlier entry of a site will move, convert or remove a volume that is
+// in effect. Then what PVE says these volumes do not allow, such as a snapshot, will still be impossible.
+func (s *State) KeepsItsVolumes() bool {
 	live := Existing(s.Traits, s.Observed.Reading(), s.Answers)
-	return live == nil || slices.ContainsFunc(slices.Concat(s.Slots(), live.Slots()), func(slot string) bool {
-		return s.VolumeIn(slot).ID != live.VolumeIn(slot).ID
+	return live != nil && !slices.ContainsFunc(live.Slots(), func(slot string) bool {
+		return live.Current[slot] != "" && s.InEffect(slot).ID != live.InEffect(slot).ID
 	})
 }

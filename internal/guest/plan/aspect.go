@@ -50,8 +50,8 @@ type IdentifyingAspect interface {
 func (b *Builder) Report(option string, value any) { b.results[option] = value }
 
 // Predict records a property that a clone inherits, as it is after the plan's steps. A site's later entries find it among
-// their guest's Origins, and must not change it.
-func (b *Builder) Predict(option string, value any) { b.outside[option] = value }
+// their guest's Origins, and must copy the value before they change it.
+func (b *Builder) Predict(option string, value any) { b.predicted[option] = value }
 
 func (b *Builder) planBeforePower() {
 	for _, aspect := range b.in.Rules.Aspects {

@@ -41,37 +41,37 @@ func (b *Builder) checkStoragesCanClone(source *model.State, full bool) {
 	switch storages := strings.Join(storagesOf(g), ", "); {
 	case full:
 		// PVE copies a container's files, which it can from any snapshot.
-		if b.Task.Clone.Has("snapname") && g.Type == cluster.QEMU && !source.AwaitsVolumes() && b.lacksFeature(source, "copy") {
+		if b.Task.Clone.Has("snapname") && g.Type == cluster.QEMU && b.lacksFeature(source, "copy") {
 			b.Refuse("clone.snapname", "%s has volumes on [%s], and PVE cannot copy the snapshot of one of them; leave out `snapname`", source.Guest, storages)
 		}
-	case b.canLinkTo(source):
+	case !b.lacksFeature(source, "clone") && !b.awaitsUnlinkableVolume(source):
 	case !source.IsTemplate():
 		b.Missing("clone.full", "%s is no template, so it has no linked clones; say `full: true`", source.Guest)
 	case hasLoneTPMState(g):
-	case !source.AwaitsVolumes() && slices.ContainsFunc(g.Slots(), b.isUnconverted):
+	case !b.awaitsUnlinkableVolume(source) && slices.ContainsFunc(g.Slots(), b.isUnconverted):
 		b.Missing("clone.full", "%s has a disk that is no base volume yet; give it `template: true`, which converts that, or say `full: true`", source.Guest)
 	default:
 		b.Refuse("clone.full", "%s has volumes on [%s], and PVE makes no linked clone of one of them; say `full: true`", source.Guest, storages)
 	}
 }
 
-// canLinkTo reports whether the source's volumes allow a linked clone. For those that are yet to be made, their storage's type must tell.
-func (b *Builder) canLinkTo(source *model.State) bool {
-	if !source.AwaitsVolumes() {
-		return !b.lacksFeature(source, "clone")
-	}
-	return !slices.ContainsFunc(source.Slots(), func(slot string) bool {
-		v := source.VolumeIn(slot)
-		needsBase := isConvertible(slot, v) && !v.ID.IsCloudInit() && slot != "tpmstate0" && !v.ID.IsBase()
-		return needsBase && (!source.IsTemplate() || volume.LacksBases(b.storage(v.Storage()).Type))
+// awaitsUnlinkableVolume reports whether an earlier entry of a site gives the source a volume that can have no linked clone.
+// PVE cannot be asked about that volume yet. It copies a TPM's state and a cloud-init drive even for a linked clone.
+func (b *Builder) awaitsUnlinkableVolume(source *model.State) bool {
+	return !b.Task.Clone.Has("snapname") && slices.ContainsFunc(source.Slots(), func(slot string) bool {
+		v := source.InEffect(slot)
+		isLinked := isConvertible(slot, v) && !v.ID.IsCloudInit() && slot != "tpmstate0"
+		return v.IsFuture() && isLinked && volume.LacksLinkedClones(b.storage(v.Storage()).Type, source.IsTemplate())
 	})
 }
 
 // lacksFeature reports whether PVE says that not every volume of the source, or of the snapshot to clone, has a feature.
 func (b *Builder) lacksFeature(source *model.State, feature string) bool {
-	query := pve.Params{"feature": feature}
-	if name := b.Task.Clone.Str("snapname"); name != "" {
-		query["snapname"] = name
+	query, snapshot := pve.Params{"feature": feature}, b.Guest().CopiedSnapshot
+	if snapshot != "" {
+		query["snapname"] = snapshot
+	} else if b.Task.Clone.Has("snapname") || !source.KeepsItsVolumes() { // PVE does not have what is to be cloned yet
+		return false
 	}
 	reply, err := cluster.Reply[struct{ HasFeature pve.Text }](cluster.AboutGuest(source.VMID), source.Path("feature"), query).Ask(b.Answers)
 	return err == nil && !reply.HasFeature.Bool()

@@ -30,13 +30,13 @@ type Input struct {
 
 // A Plan is the steps still to take. It is worthless while its answers are incomplete.
 type Plan struct {
-	Steps    model.Ops
-	Guest    *model.State   // after the steps; nil if there is none
-	Pending  []string       // the options whose change waits for a restart after the steps
-	Results  map[string]any // of the aspects, by option
-	Outside  map[string]any // what the aspects have passed to Builder.Predict
-	Warnings []string
-	Err      error // the refusals
+	Steps     model.Ops
+	Guest     *model.State   // after the steps; nil if there is none
+	Pending   []string       // the options whose change waits for a restart after the steps
+	Results   map[string]any // of the aspects, by option
+	Predicted map[string]any // what the aspects have passed to Builder.Predict
+	Warnings  []string
+	Err       error // the refusals
 }
 
 // Make plans a task.
@@ -49,7 +49,7 @@ func Make(in Input) Plan {
 	if len(steps) > 0 || b.Err() != nil {
 		b.checkRelease()
 	}
-	return Plan{Steps: steps, Guest: b.Guest(), Pending: b.pendingPaths(), Results: b.results, Outside: b.outside, Warnings: b.Warnings(), Err: b.Err()}
+	return Plan{Steps: steps, Guest: b.Guest(), Pending: b.pendingPaths(), Results: b.results, Predicted: b.predicted, Warnings: b.Warnings(), Err: b.Err()}
 }
 
 // A Builder makes one plan. Each phase adds its steps to the gate, whose prediction lets later phases see past them.
@@ -58,9 +58,9 @@ type Builder struct {
 	Task    *task.Task
 	Answers *cluster.Answers
 
-	in      Input
-	results map[string]any
-	outside map[string]any
+	in        Input
+	results   map[string]any
+	predicted map[string]any
 	// stopReason is why the guest must be stopped for this plan, if a phase has found that it must.
 	stopReason string
 }
@@ -68,7 +68,7 @@ type Builder struct {
 // build runs the phases in their order.
 func build(in Input, stopReason string) *Builder {
 	gate := safety.NewGate(in.Task, model.Existing(in.Task.Traits, in.Found, in.Answers), in.Done, in.Preview)
-	b := &Builder{Gate: gate, Task: in.Task, Answers: in.Answers, in: in, results: map[string]any{}, outside: map[string]any{}, stopReason: stopReason}
+	b := &Builder{Gate: gate, Task: in.Task, Answers: in.Answers, in: in, results: map[string]any{}, predicted: map[string]any{}, stopReason: stopReason}
 	switch {
 	case in.Rules.Only != nil:
 		if in.Rules.Only(b); b.Guest() != nil {
