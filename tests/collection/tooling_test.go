@@ -29,7 +29,8 @@ func TestAnsibleLintCatchesAMisspeltOption(t *testing.T) {
 
 func TestSanity(t *testing.T) {
 	t.Parallel()
-	ansible := stagedAnsible(t, usual)
+	// ansible-test keeps a virtualenv in the home folder, which would break with the checkout whose Python it links to.
+	ansible := with(stagedAnsible(t, usual), "HOME="+t.TempDir())
 	// Without a version, it would try every Python on PATH, such as pyenv's stubs for those that are not active.
 	python := run(t, ansible, "python", "-c", "import sysconfig; print(sysconfig.get_python_version(), end='')").Output
 	args := []string{"sanity", "--local", "--python", python}
