@@ -159,7 +159,7 @@ func (b *Builder) copyVolumes(storage, format string, full bool) {
 		}
 		target := cmp.Or(storage, v.Storage())
 		after := b.formatAfterCopy(v, target, format)
-		if !full && strings.Contains(v.ID.Name(), ".") && !v.ID.IsCloudInit() && slot != "tpmstate0" {
+		if !full && strings.Contains(v.ID.Name(), ".") && !isAlwaysCopied(slot, v) {
 			after = b.formatAfterCopy(v, target, "qcow2") // a linked clone on file storage
 		}
 		g.Rename(slot, target, after)
@@ -167,6 +167,11 @@ func (b *Builder) copyVolumes(storage, format string, full bool) {
 			b.noteCloudInitCopy(slot, after)
 		}
 	}
+}
+
+// isAlwaysCopied reports whether even a linked clone gets a copy of a volume.
+func isAlwaysCopied(slot string, v volume.Volume) bool {
+	return v.ID.IsCloudInit() || slot == "tpmstate0"
 }
 
 // noteCloudInitCopy records the format of the clone's cloud-init drive, on which it depends where that can go.

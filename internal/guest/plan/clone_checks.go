@@ -37,18 +37,18 @@ func (b *Builder) checkClone(source *model.State, full bool) {
 
 // checkStoragesCanClone asks PVE whether the source's volumes allow the kind of clone.
 func (b *Builder) checkStoragesCanClone(source *model.State, full bool) {
-	g := b.Guest()
+	g, awaitsUnlinkable := b.Guest(), !full && b.awaitsUnlinkableVolume(source)
 	switch storages := strings.Join(storagesOf(g), ", "); {
 	case full:
 		// PVE copies a container's files, which it can from any snapshot.
 		if b.Task.Clone.Has("snapname") && g.Type == cluster.QEMU && b.lacksFeature(source, "copy") {
 			b.Refuse("clone.snapname", "%s has volumes on [%s], and PVE cannot copy the snapshot of one of them; leave out `snapname`", source.Guest, storages)
 		}
-	case !b.lacksFeature(source, "clone") && !b.awaitsUnlinkableVolume(source):
+	case !b.lacksFeature(source, "clone") && !awaitsUnlinkable:
 	case !source.IsTemplate():
 		b.Missing("clone.full", "%s is no template, so it has no linked clones; say `full: true`", source.Guest)
 	case hasLoneTPMState(g):
-	case !b.awaitsUnlinkableVolume(source) && slices.ContainsFunc(g.Slots(), b.isUnconverted):
+	case !awaitsUnlinkable && slices.ContainsFunc(g.Slots(), b.isUnconverted):
 		b.Missing("clone.full", "%s has a disk that is no base volume yet; give it `template: true`, which converts that, or say `full: true`", source.Guest)
 	default:
 		b.Refuse("clone.full", "%s has volumes on [%s], and PVE makes no linked clone of one of them; say `full: true`", source.Guest, storages)
@@ -56,12 +56,12 @@ func (b *Builder) checkStoragesCanClone(source *model.State, full bool) {
 }
 
 // awaitsUnlinkableVolume reports whether an earlier entry of a site gives the source a volume that can have no linked clone.
-// PVE cannot be asked about that volume yet. It copies a TPM's state and a cloud-init drive even for a linked clone.
+// PVE cannot be asked about that volume yet.
 func (b *Builder) awaitsUnlinkableVolume(source *model.State) bool {
 	return !b.Task.Clone.Has("snapname") && slices.ContainsFunc(source.Slots(), func(slot string) bool {
 		v := source.InEffect(slot)
-		isLinked := isConvertible(slot, v) && !v.ID.IsCloudInit() && slot != "tpmstate0"
-		return v.IsFuture() && isLinked && volume.LacksLinkedClones(b.storage(v.Storage()).Type, source.IsTemplate())
+		return v.IsFuture() && isConvertible(slot, v) && !isAlwaysCopied(slot, v) &&
+			volume.LacksLinkedClones(b.storage(v.Storage()).Type, source.IsTemplate())
 	})
 }
 
