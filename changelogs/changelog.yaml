@@ -279,6 +279,8 @@ releases:
         - >-
           file - snippets now work on a storage that has ``content-dirs``.
         - >-
+          file - tasks on several machines that replace one file no longer fail when one of them downloads its spare late.
+        - >-
           file - bytes after the end of a gzip or bzip2 stream are now ignored, as router images need.
         - >-
           file - an unrelated ``@cert-authority`` line in ``known_hosts`` no longer hides the node's own key.

@@ -73,7 +73,10 @@ func (s state) needsWrite(t *task) bool { return s.unwanted != nil || !t.absent 
 
 func (s state) needsSwap(t *task) bool { return s.byNode && s.file != nil && s.outdated(t) }
 
-func plan(t *task, s state) (steps []idem.Step) {
+// maxSteps ends the repeated deletion of a spare that never goes.
+const maxSteps = 20
+
+func plan(t *task, s state, taken int) (steps []idem.Step) {
 	unwanted := slices.Clone(s.unwanted)
 	switch {
 	case t.absent || !s.outdated(t):
@@ -99,7 +102,9 @@ func plan(t *task, s state) (steps []idem.Step) {
 		steps = append(steps, s.deletion(*s.file), download(t, s.volume, s.comparison.size))
 	}
 	for _, file := range unwanted {
-		steps = append(steps, s.deletion(file))
+		step := s.deletion(file)
+		step.Repeatable = file.volume == s.spare && taken < maxSteps // a task on another machine may start the same swap late
+		steps = append(steps, step)
 	}
 	return steps
 }

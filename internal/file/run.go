@@ -86,8 +86,8 @@ func (t *task) Run(ctx context.Context, env *module.Env) (module.Result, error) 
 }
 
 // Plan implements idem.Resource.
-func (r *run) Plan(s state, _ []idem.Step) (idem.Plan, error) {
-	return idem.Plan{Steps: plan(r.task, s)}, nil
+func (r *run) Plan(s state, done []idem.Step) (idem.Plan, error) {
+	return idem.Plan{Steps: plan(r.task, s, len(done))}, nil
 }
 
 // Apply implements idem.Resource.

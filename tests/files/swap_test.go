@@ -64,6 +64,41 @@ func TestASwapLeavesTheFileOfAForkThatOvertookIt(t *testing.T) {
 	b.settled(task)
 }
 
+// bringSpareBack stores the spare again after each of its first deletions, as a fork that starts its swap late does.
+func (b *bench) bringSpareBack(times int32) {
+	var deleted atomic.Pointer[string]
+	var planted atomic.Int32
+	b.Intercept(func(r pvesim.Request) pvesim.Fault {
+		if _, volume, _ := strings.Cut(r.Path, "/content/"); r.Method == http.MethodDelete && strings.Contains(volume, "idem-spare") {
+			deleted.Store(&volume)
+		} else if strings.HasSuffix(r.Path, "/content") {
+			if spare := deleted.Swap(nil); spare != nil && planted.Add(1) <= times {
+				b.plant(*spare, blob(2))
+			}
+		}
+		return pvesim.None
+	})
+}
+
+func TestASwapDeletesTheSpareOfALateForkToo(t *testing.T) {
+	b, task := outdated(t)
+	files := len(b.Files())
+	b.bringSpareBack(1)
+	r := b.Send(b.file(task), false)
+	assert.False(t, r.Failed(), r.Text("msg"))
+	assert.Equal(t, "download delete download delete delete", actions(r))
+	b.holds(toolsISO, blob(2))
+	assert.Len(t, b.Files(), files, "no spare is left")
+	b.settled(task)
+}
+
+func TestASpareThatAlwaysComesBackEndsTheTask(t *testing.T) {
+	b, task := outdated(t)
+	b.bringSpareBack(100)
+	assert.Contains(t, b.Send(b.file(task), false).Text("msg"), "did not hold")
+	b.holds(toolsISO, blob(2))
+}
+
 func TestASwapWaitsForAForkThatSwapsAfterIt(t *testing.T) {
 	b, task := outdated(t)
 	var stored atomic.Bool
