@@ -85,6 +85,14 @@ func TestPVESaysWhichClonesItCanMake(t *testing.T) {
 			sim: on("lvm"), given: lines{"vm 900 name=base scsi0=nfs:1 tpmstate0=local-lvm:1", "POST qemu/900/template"},
 			task: `vm: {name: web, clone: base}`, steps: lines{"clone"},
 		},
+		"but none before PVE copied that": {
+			sim: pvesim.Options{Storage: "lvm", Version: "8.0"}, given: lines{"vm 900 name=base scsi0=nfs:1 tpmstate0=local-lvm:1", "POST qemu/900/template"},
+			task: `vm: {name: web, clone: base}`, refused: lines{"local-lvm", "full: true"},
+		},
+		"unless it can be linked too": {
+			sim: pvesim.Options{Version: "8.0"}, given: lines{"vm 900 name=base scsi0=nfs:1 tpmstate0=local-lvm:1", "POST qemu/900/template"},
+			task: `vm: {name: web, clone: base}`, steps: lines{"clone"},
+		},
 		"a linked one of a snapshot on thin LVM": {given: snapshot, task: `vm: {name: web, clone: {source: base, snapname: good, full: false}}`, steps: lines{"clone"}},
 		"no copy of a VM's snapshot on ZFS": {
 			sim: on("zfspool"), given: snapshot, task: `vm: {name: web, clone: {source: base, snapname: good}}`, refused: lines{"clone.snapname", "local-lvm"},

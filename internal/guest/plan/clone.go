@@ -159,7 +159,7 @@ func (b *Builder) copyVolumes(storage, format string, full bool) {
 		}
 		target := cmp.Or(storage, v.Storage())
 		after := b.formatAfterCopy(v, target, format)
-		if !full && strings.Contains(v.ID.Name(), ".") && !isAlwaysCopied(slot, v) {
+		if !full && strings.Contains(v.ID.Name(), ".") && !b.isAlwaysCopied(slot, v) {
 			after = b.formatAfterCopy(v, target, "qcow2") // a linked clone on file storage
 		}
 		g.Rename(slot, target, after)
@@ -170,8 +170,14 @@ func (b *Builder) copyVolumes(storage, format string, full bool) {
 }
 
 // isAlwaysCopied reports whether even a linked clone gets a copy of a volume.
-func isAlwaysCopied(slot string, v volume.Volume) bool {
-	return v.ID.IsCloudInit() || slot == "tpmstate0"
+func (b *Builder) isAlwaysCopied(slot string, v volume.Volume) bool {
+	return v.ID.IsCloudInit() || slot == "tpmstate0" && b.copiesTPMState()
+}
+
+// copiesTPMState reports whether PVE may copy a TPM's state for a linked clone. It does since an update of 8.3, qemu-server 8.3.3.
+func (b *Builder) copiesTPMState() bool {
+	v := b.Version()
+	return v.IsZero() || v.AtLeast("8.3")
 }
 
 // noteCloudInitCopy records the format of the clone's cloud-init drive, on which it depends where that can go.

@@ -47,7 +47,7 @@ func (b *Builder) checkStoragesCanClone(source *model.State, full bool) {
 	case !b.lacksFeature(source, "clone") && !awaitsUnlinkable:
 	case !source.IsTemplate():
 		b.Missing("clone.full", "%s is no template, so it has no linked clones; say `full: true`", source.Guest)
-	case hasLoneTPMState(g):
+	case hasLoneTPMState(g) && b.copiesTPMState():
 	case !awaitsUnlinkable && slices.ContainsFunc(g.Slots(), b.isUnconverted):
 		b.Missing("clone.full", "%s has a disk that is no base volume yet; give it `template: true`, which converts that, or say `full: true`", source.Guest)
 	default:
@@ -60,7 +60,7 @@ func (b *Builder) checkStoragesCanClone(source *model.State, full bool) {
 func (b *Builder) awaitsUnlinkableVolume(source *model.State) bool {
 	return !b.Task.Clone.Has("snapname") && slices.ContainsFunc(source.Slots(), func(slot string) bool {
 		v := source.InEffect(slot)
-		return v.IsFuture() && isConvertible(slot, v) && !isAlwaysCopied(slot, v) &&
+		return v.IsFuture() && isConvertible(slot, v) && !b.isAlwaysCopied(slot, v) &&
 			volume.LacksLinkedClones(b.storage(v.Storage()).Type, source.IsTemplate())
 	})
 }
@@ -77,8 +77,8 @@ func (b *Builder) lacksFeature(source *model.State, feature string) bool {
 	return err == nil && !reply.HasFeature.Bool()
 }
 
-// hasLoneTPMState reports whether the TPM's state is stored unlike any disk. PVE copies it even for a linked clone,
-// and yet counts it when asked whether it can make one, so its answer may then be a wrong no.
+// hasLoneTPMState reports whether the TPM's state is stored unlike any disk. Even a PVE that copies it for a linked clone
+// counts it when asked whether it can make one, so its answer may then be a wrong no.
 func hasLoneTPMState(g *model.State) bool {
 	tpm := g.VolumeIn("tpmstate0").ID
 	return tpm != "" && !slices.ContainsFunc(g.Slots(), func(slot string) bool {
