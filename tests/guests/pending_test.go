@@ -192,3 +192,35 @@ func TestARunningGuestWithAPendingReplacement(t *testing.T) {
 		},
 	})
 }
+
+// PVE keeps a container's pending value beside a later deletion, and the value is what the slot has after a restart.
+func TestAMountThatIsKeptKeepsItsPendingValue(t *testing.T) {
+	pending := func(value string) lines {
+		return lines{
+			"ct 100 mp0=local-lvm:2,mp=/a mp1=nfs:1,mp=/b", "PUT lxc/100/config delete=mp1", "start ct 100",
+			"PUT lxc/100/config mp0=" + value, "PUT lxc/100/config delete=mp0",
+		}
+	}
+	const other = "nfs:100/vm-100-disk-0.raw"
+	play(t, map[string]scenario{
+		"another volume": {
+			given: pending(other + ",mp=/a"), task: `container: {vmid: 100, state: stopped, mounts: {mp0: {path: /a}}}`, steps: lines{"update mp0", "stop"},
+			config: pairs{"mp0": other + ",mp=/a,size=1G"},
+		},
+		"which is not destroyed as an unused one": {
+			given: pending(other + ",mp=/a"), task: `container: {vmid: 100, allow: [restart], mounts: {mp0: {path: /a}, unused0: {state: absent}}}`,
+			refused: lines{"unused0"},
+		},
+		"a request for one": {
+			given: pending("nfs:3,mp=/a"), task: `disk: {guest: 100, slot: mp0, path: /a}`, steps: lines{"update mp0"}, writes: lines{"PUT lxc/100/config mp0=nfs:3,mp=/a"},
+		},
+		"an option that the task does not name": {
+			given: pending(disk1 + ",backup=1,mp=/a,size=2G"), task: `container: {vmid: 100, state: stopped, mounts: {mp0: {path: /a}}}`,
+			steps: lines{"update mp0", "stop"}, config: pairs{"mp0": disk1 + ",mp=/a,backup=1,size=2G"},
+		},
+		"so its volume is not free for another slot": {
+			given: pending(disk1 + ",backup=1,mp=/a,size=2G"), task: `disk: {guest: 100, slot: mp2, volume: "` + disk1 + `", path: /c}`,
+			refused: lines{"already attached as mp0"},
+		},
+	})
+}

@@ -8,13 +8,17 @@ import (
 	"idem.pve/pkg/idem"
 )
 
-// cancelPendingDeletions reverts the deletion of each volume that the task wants kept, before any step lets PVE carry it out.
+// cancelPendingDeletions takes back the deletion of each volume that the task wants kept, before any step lets PVE carry it out.
 func (b *Builder) cancelPendingDeletions() {
 	g := b.Guest()
 	var edits []Edit
 	for _, slot := range idem.Keys(g.Deletes) {
 		if w := b.Task.Volumes[slot]; w.State == volume.Present || w.State == volume.Detached && g.Deletes[slot] {
-			edits = append(edits, revert(slot, model.ConfigureDisks, idem.Change{Path: b.Task.Path(slot) + ".state", Before: "absent (pending)", After: volume.Present}))
+			e := revert(slot, model.ConfigureDisks, idem.Change{Path: b.Task.Path(slot) + ".state", Before: "absent (pending)", After: volume.Present})
+			if value := g.Pending[slot]; value != "" { // a revert would drop that too, while sending it again cancels only the deletion
+				e.Effect, e.Send = model.Effect{Key: slot, Value: value}, value
+			}
+			edits = append(edits, e)
 		}
 	}
 	b.update(edits...)
