@@ -277,8 +277,6 @@ releases:
         - >-
           vm - a comma in a text of ``smbios1`` is now stored instead of being refused.
         - >-
-          container, disk - keeping a mount point whose deletion is pending no longer drops a pending value of the same slot.
-        - >-
           file - snippets now work on a storage that has ``content-dirs``.
         - >-
           file - tasks on several machines that replace one file no longer fail when one of them downloads its spare late.

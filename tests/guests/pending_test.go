@@ -193,34 +193,32 @@ func TestARunningGuestWithAPendingReplacement(t *testing.T) {
 	})
 }
 
-// PVE keeps a container's pending value beside a later deletion, and the value is what the slot has after a restart.
-func TestAMountThatIsKeptKeepsItsPendingValue(t *testing.T) {
-	pending := func(value string) lines {
+// PVE drops a VM's pending value at a later deletion, and keeps a container's. A task that lists the slot keeps the same data in both.
+func TestASlotThatIsSavedFromDeletionKeepsTheVolumeInEffect(t *testing.T) {
+	replacedThenDeleted := func(value string) lines {
 		return lines{
 			"ct 100 mp0=local-lvm:2,mp=/a mp1=nfs:1,mp=/b", "PUT lxc/100/config delete=mp1", "start ct 100",
 			"PUT lxc/100/config mp0=" + value, "PUT lxc/100/config delete=mp0",
 		}
 	}
-	const other = "nfs:100/vm-100-disk-0.raw"
+	const keep = `container: {vmid: 100, state: stopped, mounts: {mp0: {path: /a}}}`
+	inEffect := disk1 + ",mp=/a,size=2G"
+	showsDrop := func(t *testing.T, _ *moduletest.Cluster, result moduletest.Result) {
+		assert.Contains(t, result.Text("diff"), "(dropped)")
+	}
 	play(t, map[string]scenario{
-		"another volume": {
-			given: pending(other + ",mp=/a"), task: `container: {vmid: 100, state: stopped, mounts: {mp0: {path: /a}}}`, steps: lines{"update mp0", "stop"},
-			config: pairs{"mp0": other + ",mp=/a,size=1G"},
+		"not another, which stays unused": {
+			given: replacedThenDeleted(replacement + ",mp=/a"), task: keep, steps: lines{"update mp0", "stop"},
+			writes: lines{"PUT lxc/100/config revert=mp0", "POST lxc/100/status/shutdown"},
+			config: pairs{"mp0": inEffect, "unused0": replacement}, then: showsDrop,
 		},
-		"which is not destroyed as an unused one": {
-			given: pending(other + ",mp=/a"), task: `container: {vmid: 100, allow: [restart], mounts: {mp0: {path: /a}, unused0: {state: absent}}}`,
-			refused: lines{"unused0"},
+		"nor a new one": {
+			given: replacedThenDeleted("nfs:3,mp=/a"), task: keep, steps: lines{"update mp0", "stop"}, config: pairs{"mp0": inEffect}, then: showsDrop,
 		},
-		"a request for one": {
-			given: pending("nfs:3,mp=/a"), task: `disk: {guest: 100, slot: mp0, path: /a}`, steps: lines{"update mp0"}, writes: lines{"PUT lxc/100/config mp0=nfs:3,mp=/a"},
-		},
-		"an option that the task does not name": {
-			given: pending(disk1 + ",backup=1,mp=/a,size=2G"), task: `container: {vmid: 100, state: stopped, mounts: {mp0: {path: /a}}}`,
-			steps: lines{"update mp0", "stop"}, config: pairs{"mp0": disk1 + ",mp=/a,backup=1,size=2G"},
-		},
-		"so its volume is not free for another slot": {
-			given: pending(disk1 + ",backup=1,mp=/a,size=2G"), task: `disk: {guest: 100, slot: mp2, volume: "` + disk1 + `", path: /c}`,
-			refused: lines{"already attached as mp0"},
+		"a VM's too": {
+			given: lines{"vm 100 hotplug=network sata1=local-lvm:2", "start vm 100", "POST qemu/100/config sata1=nfs:1", "PUT qemu/100/config delete=sata1"},
+			task:  `vm: {vmid: 100, state: stopped, disks: {sata1: {size: 2G}}}`, steps: lines{"update sata1", "stop"},
+			config: pairs{"sata1": disk0 + ",size=2G"},
 		},
 	})
 }

@@ -8,20 +8,26 @@ import (
 	"idem.pve/pkg/idem"
 )
 
-// cancelPendingDeletions takes back the deletion of each volume that the task wants kept, before any step lets PVE carry it out.
+// cancelPendingDeletions reverts the deletion of each volume that the task wants kept, before any step lets PVE carry it out.
 func (b *Builder) cancelPendingDeletions() {
 	g := b.Guest()
 	var edits []Edit
 	for _, slot := range idem.Keys(g.Deletes) {
 		if w := b.Task.Volumes[slot]; w.State == volume.Present || w.State == volume.Detached && g.Deletes[slot] {
-			e := revert(slot, model.ConfigureDisks, idem.Change{Path: b.Task.Path(slot) + ".state", Before: "absent (pending)", After: volume.Present})
-			if value := g.Pending[slot]; value != "" { // a revert would drop that too, while sending it again cancels only the deletion
-				e.Effect, e.Send = model.Effect{Key: slot, Value: value}, value
+			path := b.Task.Path(slot)
+			e := revert(slot, model.ConfigureDisks, idem.Change{Path: path + ".state", Before: "absent (pending)", After: volume.Present})
+			if g.Pending[slot] != "" { // a container keeps an earlier pending value beside the deletion, and the revert drops both
+				e.Changes = append(e.Changes, droppedChange(path))
 			}
 			edits = append(edits, e)
 		}
 	}
 	b.update(edits...)
+}
+
+// droppedChange shows in the diff that an option loses its pending value.
+func droppedChange(path string) idem.Change {
+	return idem.Change{Path: path, Before: "(a pending change)", After: "(dropped)"}
 }
 
 // dropPendingOfRemoved reverts the pending value of each key that the task removes, where PVE would keep
@@ -36,7 +42,7 @@ func (b *Builder) dropPendingOfRemoved() {
 	for _, key := range idem.Keys(g.Pending) {
 		if b.Task.Empties(g, key) || slices.ContainsFunc(settings, func(e Edit) bool { return e.Key == key && e.Deletes() }) {
 			path, row := b.Task.Locate(key)
-			edits = append(edits, revert(key, row.Privilege, idem.Change{Path: path, Before: "(a pending change)", After: "(dropped)"}))
+			edits = append(edits, revert(key, row.Privilege, droppedChange(path)))
 		}
 	}
 	b.update(edits...)

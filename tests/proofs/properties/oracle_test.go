@@ -102,6 +102,9 @@ func (o *outcome) checkSlots() {
 	for slot, want := range o.slots {
 		id := o.kind.parse(slot, config[slot])["volume"]
 		old, now := o.held(o.before, o.vmid, slot), o.after.volume(id)
+		if was := o.before.guests[o.vmid]; want.state == "" && slices.Contains(words(was.pending["delete"]), slot) {
+			old = o.before.volume(o.kind.parse(slot, was.current[slot])["volume"]) // a slot that is saved from deletion keeps what is in effect
+		}
 		if isRequest(id) {
 			now.Size = 2 << 30
 		}
@@ -291,7 +294,8 @@ func (o *outcome) checkOthers() {
 			o.fault("other guest: %+v became %+v", was, is)
 		}
 		for slot := range is.current {
-			if old := o.held(o.before, vmid, slot); vmid != o.vmid && o.held(o.after, vmid, slot).Data != old.Data && !o.allows("break_mounts") {
+			old := o.held(o.before, vmid, slot) // it is empty if the slot names a volume that was gone already
+			if vmid != o.vmid && old.ID != "" && o.held(o.after, vmid, slot).Data != old.Data && !o.allows("break_mounts") {
 				o.fault("other guest: %s of %d no longer has %+v", slot, vmid, old)
 			}
 		}
