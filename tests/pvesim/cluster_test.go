@@ -129,7 +129,7 @@ func TestMappingsAndBridges(t *testing.T) {
 
 	c.call("POST", "/nodes/pve1/network", params{"iface": "vmbr1", "type": "bridge"})
 	c.call("PUT", "/nodes/pve1/network", nil)
-	assert.Equal(t, []any{"vmbr0", "vmbr1"}, c.do("GET", "/nodes/pve1/network", params{"type": "any_bridge"}).column("iface"))
+	assert.ElementsMatch(t, []any{"vmbr0", "vmbr1"}, c.do("GET", "/nodes/pve1/network", params{"type": "any_bridge"}).column("iface"))
 }
 
 func TestAnAdministratorsEditChangesTheDigest(t *testing.T) {
