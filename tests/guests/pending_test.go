@@ -203,17 +203,14 @@ func TestASlotThatIsSavedFromDeletionKeepsTheVolumeInEffect(t *testing.T) {
 	}
 	const keep = `container: {vmid: 100, state: stopped, mounts: {mp0: {path: /a}}}`
 	inEffect := disk1 + ",mp=/a,size=2G"
-	showsDrop := func(t *testing.T, _ *moduletest.Cluster, result moduletest.Result) {
-		assert.Contains(t, result.Text("diff"), "(dropped)")
-	}
 	play(t, map[string]scenario{
 		"not another, which stays unused": {
 			given: replacedThenDeleted(replacement + ",mp=/a"), task: keep, steps: lines{"update mp0", "stop"},
 			writes: lines{"PUT lxc/100/config revert=mp0", "POST lxc/100/status/shutdown"},
-			config: pairs{"mp0": inEffect, "unused0": replacement}, then: showsDrop,
+			config: pairs{"mp0": inEffect, "unused0": replacement}, diff: lines{"(dropped)"},
 		},
 		"nor a new one": {
-			given: replacedThenDeleted("nfs:3,mp=/a"), task: keep, steps: lines{"update mp0", "stop"}, config: pairs{"mp0": inEffect}, then: showsDrop,
+			given: replacedThenDeleted("nfs:3,mp=/a"), task: keep, steps: lines{"update mp0", "stop"}, config: pairs{"mp0": inEffect}, diff: lines{"(dropped)"},
 		},
 		"a VM's too": {
 			given: lines{"vm 100 hotplug=network sata1=local-lvm:2", "start vm 100", "POST qemu/100/config sata1=nfs:1", "PUT qemu/100/config delete=sata1"},
