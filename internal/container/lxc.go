@@ -133,8 +133,8 @@ var idMapLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile
 // checkRawKey objects to new values that PVE would drop or stumble over.
 func checkRawKey(b *plan.Builder, name string, before, after []string) {
 	if slices.Contains(rawKeysSince9, name) {
-		if v := b.Version(); !v.IsZero() && !v.AtLeast("9.0") {
-			b.Refuse(rawPrefix+name, "needs PVE 9.0 or later, and this is %s; upgrade PVE or leave it out", v)
+		if b.IsOlderThan("9.0") {
+			b.Refuse(rawPrefix+name, "needs PVE 9.0 or later, and this is %s; upgrade PVE or leave it out", b.Version())
 		}
 	}
 	if name != "idmap" || slices.Contains(after, option.Unknown) {

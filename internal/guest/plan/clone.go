@@ -175,10 +175,7 @@ func (b *Builder) isAlwaysCopied(slot string, v volume.Volume) bool {
 }
 
 // copiesTPMState reports whether PVE may copy a TPM's state for a linked clone. It does since an update of 8.3, qemu-server 8.3.3.
-func (b *Builder) copiesTPMState() bool {
-	v := b.Version()
-	return v.IsZero() || v.AtLeast("8.3")
-}
+func (b *Builder) copiesTPMState() bool { return !b.IsOlderThan("8.3") }
 
 // noteCloudInitCopy records the format of the clone's cloud-init drive, on which it depends where that can go.
 func (b *Builder) noteCloudInitCopy(slot, format string) {

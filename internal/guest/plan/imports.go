@@ -34,8 +34,8 @@ func (b *Builder) checkImport(w volume.Want) string {
 		return ""
 	}
 	if strings.HasPrefix(id.Name(), "import/") {
-		if v := b.Version(); !v.IsZero() && !v.AtLeast("8.3") {
-			b.Refuse(at, "needs PVE 8.3 or later for `import` content, and this is %s; upgrade, or import by absolute path as root@pam", v)
+		if b.IsOlderThan("8.3") {
+			b.Refuse(at, "needs PVE 8.3 or later for `import` content, and this is %s; upgrade, or import by absolute path as root@pam", b.Version())
 			return ""
 		}
 	}

@@ -117,6 +117,12 @@ func (b *Builder) Version() pve.Version {
 	return version
 }
 
+// IsOlderThan reports whether PVE is known to be older than a release.
+func (b *Builder) IsOlderThan(release string) bool {
+	v := b.Version()
+	return !v.IsZero() && !v.AtLeast(release)
+}
+
 // IsPreview reports whether the plan is only shown.
 func (b *Builder) IsPreview() bool { return b.in.Preview }
 

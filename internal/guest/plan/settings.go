@@ -196,7 +196,7 @@ func (b *Builder) checkRootOnly(s *task.Setting, before, after string) {
 	}
 	check(s.Path, s.Row, before, after)
 	if release := s.Row.RootBefore; release != "" && !b.in.Root {
-		if v := b.Version(); !v.IsZero() && !v.AtLeast(release) {
+		if b.IsOlderThan(release) {
 			b.NeedRoot(s.Path, "upgrade to PVE "+release+", or "+task.LogInAsRoot)
 		}
 	}

@@ -158,12 +158,11 @@ func (b *Builder) formatToSend(w volume.Want) string {
 	if w.Slot != "tpmstate0" || w.Format == "" {
 		return w.Format
 	}
-	v := b.Version()
-	if v.IsZero() || v.AtLeast("9.1") {
+	if !b.IsOlderThan("9.1") {
 		return w.Format
 	}
 	if w.Format != "raw" {
-		b.Refuse(w.At("format"), "needs PVE 9.1 or later, and this is %s; upgrade PVE or leave it out", v)
+		b.Refuse(w.At("format"), "needs PVE 9.1 or later, and this is %s; upgrade PVE or leave it out", b.Version())
 	}
 	return ""
 }
